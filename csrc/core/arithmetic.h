@@ -1,0 +1,134 @@
+// + - * / on values (core/values.h): integers wrap, and nothing traps.
+#pragma once
+
+#include "core/values.h"
+
+namespace bten {
+
+template <class V>
+inline constexpr bool kHasIntegerLanes = std::is_integral_v<Lane<Real<V>>>;
+
+// Where overflow is defined. A scalar narrower than int would be promoted to a signed one.
+template <class V>
+using Wrapping =
+    std::conditional_t<std::is_arithmetic_v<V> && sizeof(V) < 4, uint32_t, Unsigned<V>>;
+
+template <class V>
+BTEN_INLINE V plus(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return {a.re + b.re, a.im + b.im};
+  } else if constexpr (kHasIntegerLanes<V>) {
+    return V(Wrapping<V>(a) + Wrapping<V>(b));
+  } else {
+    return a + b;
+  }
+}
+
+template <class V>
+BTEN_INLINE V minus(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return {a.re - b.re, a.im - b.im};
+  } else if constexpr (kHasIntegerLanes<V>) {
+    return V(Wrapping<V>(a) - Wrapping<V>(b));
+  } else {
+    return a - b;
+  }
+}
+
+template <class V>
+BTEN_INLINE V times(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  } else if constexpr (kHasIntegerLanes<V>) {
+    return V(Wrapping<V>(a) * Wrapping<V>(b));
+  } else {
+    return a * b;
+  }
+}
+
+// a + alpha * b, with one rounding. A real alpha never mixes the parts of a complex b.
+template <class V>
+BTEN_INLINE V plus_scaled(V a, V b, V alpha) {
+  if constexpr (kIsComplex<V>) {
+    const V along{plus_scaled(a.re, b.re, alpha.re), plus_scaled(a.im, b.im, alpha.re)};
+    return {alpha.im == 0 ? along.re : along.re - alpha.im * b.im,
+            alpha.im == 0 ? along.im : along.im + alpha.im * b.re};
+  } else if constexpr (kHasIntegerLanes<V>) {
+    return plus(a, times(alpha, b));
+  } else {
+    return Exact<V>::fma(alpha, b, a);
+  }
+}
+
+// Smith's method, on operands scaled so that its sums neither overflow nor go subnormal.
+template <class V>
+BTEN_INLINE Complex<V> complex_quotient(Complex<V> a, Complex<V> b) {
+  using F = Lane<V>;
+  constexpr F kHuge = sizeof(F) == 4 ? F(0x1p126) : F(0x1p1022);
+  constexpr F kTiny = sizeof(F) == 4 ? F(0x1p-100) : F(0x1p-960);
+  constexpr F kLift = F(0x1p60);
+  const auto swapped = magnitude(b.re) < magnitude(b.im);
+  const V large = swapped ? b.im : b.re, small = swapped ? b.re : b.im;
+  const V x = swapped ? a.im : a.re, y = swapped ? a.re : a.im;
+  const V top = magnitude(x) < magnitude(y) ? magnitude(y) : magnitude(x);
+  const V bottom = magnitude(large);
+
+  const V one = splat<V>(1), half = splat<V>(F(0.5)), lift = splat<V>(kLift);
+  const V up = top > kHuge ? half : top < kTiny ? lift : one;
+  const V down = bottom > kHuge ? half : bottom < kTiny ? lift : one;
+  const V ratio = small / large;
+  const V divisor = large * down + small * down * ratio;
+  const V undo = down / up;
+  const V re = (x * up + y * up * ratio) / divisor * undo;
+  const V across = y * up, along = x * up * ratio;
+  const V im = (swapped ? along - across : across - along) / divisor * undo;
+  const auto by_zero = (b.re == 0) & (b.im == 0);
+  const V infinity = splat<V>(F(__builtin_huge_val()));
+  return {by_zero ? a.re * infinity : re, by_zero ? a.im * infinity : im};
+}
+
+template <class V>
+BTEN_INLINE V divided(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return complex_quotient(a, b);
+  } else {
+    return a / b;
+  }
+}
+
+// An integer divisor of zero gives the dividend; the CPU has raised before it gets here.
+template <class V>
+BTEN_INLINE V divided_toward_zero(V a, V b) {
+  if constexpr (!kHasIntegerLanes<V>) {
+    return Exact<V>::trunc(a / b);
+  } else if constexpr (std::is_signed_v<Lane<V>>) {
+    // Dividing the lowest integer by -1 would trap.
+    const V quotient = Exact<V>::quotient(a, ((b == 0) | (b == -1)) ? splat<V>(1) : b);
+    return b == -1 ? minus(V{}, a) : quotient;
+  } else {
+    return Exact<V>::quotient(a, b == 0 ? splat<V>(1) : b);
+  }
+}
+
+// Python's `//`: floats take the exact remainder off first, so 1 // 0.1 is 9.
+template <class V>
+BTEN_INLINE V divided_downward(V a, V b) {
+  if constexpr (std::is_unsigned_v<Lane<V>>) {
+    return divided_toward_zero(a, b);
+  } else if constexpr (kHasIntegerLanes<V>) {
+    const V quotient = divided_toward_zero(a, b);
+    const V rest = minus(a, times(quotient, b));
+    return ((rest != 0) & ((rest ^ b) < 0)) ? minus(quotient, splat<V>(1)) : quotient;
+  } else {
+    const V plain = a / b;
+    const V rest = Exact<V>::fmod(a, b);
+    V whole = (a - rest) / b;
+    whole = ((rest != 0) & ((b < 0) ^ (rest < 0))) ? whole - 1 : whole;
+    V result = Exact<V>::floor(whole);
+    result = whole - result > Lane<V>(0.5) ? result + 1 : result;
+    result = whole == 0 ? with_sign_of(V{}, plain) : result;
+    return b == 0 ? plain : result;
+  }
+}
+
+}  // namespace bten

@@ -1,0 +1,74 @@
+// The seam between the operators and a device: a back end is a table of loops over plans.
+#pragma once
+
+#include "core/accumulate.h"
+#include "core/plans.h"
+
+namespace bten {
+
+// Bad data that only a kernel can see.
+struct Fault {
+  enum Kind { IndexOutOfRange, SourceTooShort, DivisionByZero };
+  Kind kind;
+  int64_t value = 0;  // the index, or the elements that the mask selects
+  int64_t bound = 0;  // the dimension's size, or the elements in the source
+  int dimension = -1;
+};
+
+// What the caller lends a back end for the length of one operator call.
+class Context {
+ public:
+  // Uninitialised device memory from torch's allocator, aligned to 64 bytes.
+  virtual char* scratch(int64_t bytes) = 0;
+
+  // Raises the operator's exception. The CPU calls it before it writes to an existing tensor; a
+  // GPU asserts on the device instead.
+  [[noreturn]] virtual void raise(const Fault& fault) = 0;
+
+  template <class T>
+  T* scratch_array(int64_t count) {
+    return reinterpret_cast<T*>(scratch(count * static_cast<int64_t>(sizeof(T))));
+  }
+
+  // Two elements of the output may share an address, as in an expanded or unfolded view.
+  bool output_overlaps_itself = false;
+
+ protected:
+  ~Context() = default;
+};
+
+struct Backend {
+  DeviceKind device;
+
+  void (*copy)(const CopyPlan&, Context&);
+  void (*concat)(const ConcatPlan&, Context&);
+
+  // Faults on a value out of range. Gather and scatter do so themselves.
+  void (*check_index)(const Index&, Context&);
+  // data = table[indices]
+  void (*gather)(const IndexPlan&, Context&);
+  // table[indices] = data; the last duplicate wins.
+  void (*scatter)(const IndexPlan&, Context&);
+  // table[indices] += data, repeatably; narrow floats add in float32 and round once.
+  void (*scatter_add)(const IndexPlan&, Context&);
+
+  // Counts the mask in blocks. The four entries after it take a scanned plan.
+  void (*scan_mask)(MaskPlan&, Context&);
+  // The number of nonzero positions. The only entry that may wait for the device.
+  int64_t (*selected_rows)(const MaskPlan&, Context&);
+  // packed = dense[mask]; the rest of `packed` stays as it is.
+  void (*compact)(const MaskPlan&, Context&);
+  // dense[mask] = packed
+  void (*expand)(const MaskPlan&, Context&);
+  // packed = the int64 numbers of the nonzero positions; reads `mask` alone.
+  void (*list_positions)(const MaskPlan&, Context&);
+  void (*masked_fill)(const MaskedFillPlan&, Context&);
+
+  void (*map)(const MapPlan&, Context&);
+  void (*reduce)(const ReducePlan&, Context&);
+  void (*gemm)(const GemmPlan&, Context&);
+  void (*update_scale)(const UpdateScalePlan&, Context&);
+  void (*unscale)(const UnscalePlan&, Context&);
+};
+
+}  // namespace bten

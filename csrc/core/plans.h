@@ -1,0 +1,190 @@
+// What a driver hands to a back end: pointers and loops, already validated and never empty.
+//
+// An output shares no memory with an input, except where a plan says that it may be that input.
+// Data is aligned to its element (to one part of it, if complex) and no further.
+#pragma once
+
+#include <span>
+
+#include "core/dtype.h"
+#include "core/loop.h"
+
+namespace bten {
+
+// An input marked `on_host` is a single element in host memory, with zero strides, whichever
+// device the plan is for. It lives only until the back end returns.
+
+// to = from, bit for bit. Zero strides make it a fill, negative ones a flip.
+struct CopyPlan {
+  char* to;
+  const char* from;
+  bool on_host = false;
+  int width;     // 1, 2, 4, 8 or 16
+  Loop<2> loop;  // to, from; ordered by the strides of `to`
+};
+
+// Each of the `rows` contiguous rows of `to` is that row of every piece, end to end.
+struct ConcatPlan {
+  struct Piece {
+    const char* from;
+    int64_t row_bytes;  // never zero
+    int64_t row_stride;
+  };
+  char* to;
+  int width;
+  int64_t rows;
+  int64_t row_bytes;
+  std::span<const Piece> pieces;
+};
+
+// One index tensor: a value for each entry of an IndexPlan.
+struct Index {
+  Sequence values;
+  int width;       // 4 or 8: int32 or int64
+  int64_t bound;   // positive; values lie in [-bound, bound), and negative ones count from the end
+  Loop<1> target;  // value v adds target.offsets_at(v) to the entry's place in the table
+  int dimension;   // for error messages; -1 if the values index the flattened table
+};
+
+// Pairs slices of `table`, picked by the indices, with slices of `data`, taken in order. For each
+// iteration o of `outer`, entry e and iteration i of `inner`:
+//   table + o[0] + sum(index.target at index.values[e]) + i[0]
+//   data.data + o[1] + data.loop at e + i[1]
+// Different (o, i) never meet in the table unless Context::output_overlaps_itself.
+struct IndexPlan {
+  char* table;
+  int64_t table_bytes;  // from its first element to the end of its last
+  bool table_is_dense;  // every one of those bytes belongs to it
+  Dtype dtype;
+  int64_t entries;
+  std::span<const Index> indices;  // at least one
+  Sequence data;
+  bool on_host = false;  // of `data`, in a scatter
+  Loop<2> outer;         // table, data: dimensions that lie outside the indexed ones in memory
+  Loop<2> inner;         // table, data: the others
+};
+
+// Pairs the rows of `dense` where the mask is nonzero with consecutive rows of `packed`.
+struct MaskPlan {
+  Sequence mask;   // a byte for each position
+  Sequence dense;  // the start of a row for each position
+  Loop<1> row;     // the elements of a row in `dense`, in packed order: the mask is constant there
+  int width;
+  char* packed = nullptr;       // contiguous
+  int64_t packed_elements = 0;  // what `packed` holds: at least the selection, or it is an error
+  void* scan = nullptr;         // set by Backend::scan_mask, and private to the back end
+};
+
+// out = mask ? value : in. `out` may be `in`.
+struct MaskedFillPlan {
+  char* out;
+  const char* in;
+  const char* mask;
+  const char* value;
+  bool on_host;  // of `value`
+  int width;
+  Loop<3> loop;  // out, in, mask; ordered by the strides of `out`
+};
+
+// core/functors.h defines each of these.
+enum class MapOp : uint8_t {
+  Cast,
+  IsNan,
+  IsInf,
+  IsFinite,
+  Exp,
+  Log,
+  Log1p,
+  Tan,
+  FastExp,
+  FastLog,
+  FastLog1p,
+  FastTan,
+  Conj,
+  ScaleThenShift,
+  ShiftThenScale,
+  Add,
+  Sub,
+  AddScaled,
+  Mul,
+  Div,
+  DivTrunc,
+  DivFloor,
+};
+
+// out = op(in...). Each input is cast to `dtype`, the operation runs in compute_dtype(dtype), and
+// its result is rounded to `dtype` (predicates give Bool) and then cast to `out_dtype`. For Cast,
+// `dtype` is the input's. `out` may be an input that has the same strides and dtype.
+struct MapPlan {
+  struct Input {
+    const char* data = nullptr;  // null for the second input of a unary operation
+    Dtype dtype;
+    bool on_host = false;
+    bool is_scalar = false;  // a single element, cast straight to compute_dtype(dtype)
+  };
+  MapOp op;
+  Dtype dtype;
+  char* out;
+  Dtype out_dtype;
+  Input in[2];
+  Element constants[2];  // in compute_dtype(dtype): alpha, or scale and bias
+  Loop<3> loop;          // out, in[0], in[1]; ordered by the strides of `out`
+};
+
+// out = the sum over `reduced` of a, or of a * b. Inputs are cast from `in_dtype` to `dtype` and
+// added in Total<dtype, device>, in an order that the loops alone decide. The total is divided by
+// the number of terms if `mean`, and cast to `out_dtype`.
+struct ReducePlan {
+  char* out;
+  const char* a;
+  const char* b = nullptr;
+  Dtype in_dtype;  // equal to `dtype` if there is a `b`
+  Dtype dtype;
+  Dtype out_dtype;
+  bool mean = false;  // floating and complex `dtype` only
+  Loop<3> kept;       // a, b, out; ordered by stride
+  Loop<2> reduced;    // a, b; ordered by stride
+};
+
+// out = a @ b for bool, integers and real narrow floats. Floats add in float32 and round once,
+// integers wrap, bools are or-of-ands. Each matrix of `out` is contiguous.
+struct GemmPlan {
+  struct Matrix {
+    const char* data;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+  Dtype dtype;
+  char* out;  // m by n
+  Matrix a;   // m by k
+  Matrix b;   // k by n
+  int64_t m, n, k;
+  Loop<3> batch;  // out, a, b
+};
+
+// One step of core/loss_scale.h. The outputs may be the inputs.
+struct UpdateScalePlan {
+  float* scale_out;
+  int32_t* tracker_out;
+  const float* scale;
+  const int32_t* tracker;
+  const float* found_inf;
+  double growth_factor;
+  double backoff_factor;
+  int64_t growth_interval;
+};
+
+// Sets *found_inf to 1 if any element is not finite, and multiplies each by *inverse_scale in
+// compute_dtype(dtype).
+struct UnscalePlan {
+  struct Gradient {
+    char* data;  // contiguous
+    int64_t count;
+    Dtype dtype;  // real floating
+  };
+  std::span<const Gradient> gradients;
+  float* found_inf;
+  const float* inverse_scale;
+};
+
+}  // namespace bten

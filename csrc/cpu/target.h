@@ -1,0 +1,45 @@
+// The first include of every kernel file. setup.py compiles each once per instruction set, with
+// BTEN_ISA naming the namespace and BTEN_ISA_LEVEL the set.
+//
+// Whatever other files may share (the standard library, plans, threads) is included before the
+// target changes, so that it stays baseline code. Kernel files include nothing else of that kind.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "core/backend.h"
+#include "cpu/threads.h"
+
+#ifndef BTEN_ISA
+#define BTEN_ISA baseline
+#define BTEN_ISA_LEVEL 0
+#endif
+
+#define BTEN_AVX2 (BTEN_ISA_LEVEL == 1)
+#define BTEN_AVX512 (BTEN_ISA_LEVEL == 2)
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+// cpu/dispatch.cpp checks for the same features.
+#if BTEN_AVX2
+#pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
+#elif BTEN_AVX512
+#pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2")
+#endif
+
+// A lambda in a hot loop.
+#define BTEN_LAMBDA __attribute__((always_inline))
