@@ -42,24 +42,12 @@ BTEN_INLINE V mad(V a, B b, C c) {
   return multiply_add<V>(a, b - V{}, c - V{});
 }
 
-// Horner's rule on every `Step`th coefficient from `First`.
-template <int First, int Step, class V, int Count>
-BTEN_INLINE V horner(V x, const Lane<V> (&coefficients)[Count]) {
-  if constexpr (First + Step >= Count) {
+template <int First = 0, class V, int Count>
+BTEN_INLINE V polynomial(V x, const Lane<V> (&coefficients)[Count]) {
+  if constexpr (First + 1 == Count) {
     return splat<V>(coefficients[First]);
   } else {
-    return mad(horner<First + Step, Step>(x, coefficients), x, coefficients[First]);
-  }
-}
-
-// A long one runs as two chains, to halve its latency. The constant term is still added last.
-template <class V, int Count>
-BTEN_INLINE V polynomial(V x, const Lane<V> (&coefficients)[Count]) {
-  if constexpr (Count < 6) {
-    return horner<0, 1>(x, coefficients);
-  } else {
-    const V odd = horner<1, 2>(x * x, coefficients), even = horner<2, 2>(x * x, coefficients);
-    return mad(mad(even, x, odd), x, coefficients[0]);
+    return mad(polynomial<First + 1>(x, coefficients), x, coefficients[First]);
   }
 }
 

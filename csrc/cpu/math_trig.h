@@ -15,22 +15,12 @@ BTEN_INLINE auto has_bit(Integer<Doubles> k) {
   return reinterpret<Signed<Doubles>>(k.bits << (63 - Bit)) < 0;
 }
 
-// a / b to at least 27 bits. Dividing a whole AVX-512 register of doubles is slow.
-BTEN_INLINE Doubles rough_quotient(Doubles a, Doubles b) {
-#if BTEN_AVX512
-  const Doubles inverse = _mm512_rcp14_pd(b);
-  return a * inverse * mad(-b, inverse, 2.0);
-#else
-  return a / b;
-#endif
-}
-
 // Floats are computed as doubles, which costs no more than carrying their rounding errors.
 BTEN_INLINE Doubles tan_for_floats(Integer<Doubles> k, Doubles r) {
   const Doubles z = r * r;
   const Doubles above = r * polynomial(z, kTanNumerator), below = mad(z - 28, z, 63.0);
   const auto odd = has_bit<0>(k);
-  return rough_quotient(odd ? -below : above, odd ? above : below);
+  return (odd ? -below : above) / (odd ? above : below);
 }
 
 inline constexpr float kNearFloatAngles = 0x1p20F;
