@@ -1,0 +1,106 @@
+"""PyTorch operators that give aten's answers sooner, on every dtype, with the same bits each run.
+
+Importing this package registers `torch.ops.bten`. The functions here call those operators.
+"""
+
+from bten import _library  # noqa: F401  (registers the operators, so it comes first)
+
+# isort: split
+from bten import _fakes  # noqa: F401
+from bten._arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
+from bten._dtypes import accumulate_type, cast
+from bten._indexing import (
+    flip,
+    index,
+    index_copy,
+    index_copy_,
+    index_fill,
+    index_fill_,
+    index_put,
+    index_put_,
+    put,
+    put_,
+    take,
+)
+from bten._loss_scaling import (
+    _amp_foreach_non_finite_check_and_unscale_,
+    _amp_update_scale,
+    _amp_update_scale_,
+)
+from bten._masks import masked_fill, masked_fill_, masked_scatter, masked_scatter_, masked_select
+from bten._math import (
+    exp,
+    exp_,
+    fast_exp,
+    fast_log,
+    fast_log1p,
+    fast_tan,
+    log,
+    log1p,
+    log1p_,
+    log_,
+    tan,
+    tan_,
+)
+from bten._predicates import isfinite, isinf, isnan
+from bten._reductions import dot, matmul, mean, sum
+from bten._shapes import cat, empty, empty_like, flatten, full, full_like, reshape
+
+__all__ = [
+    "_amp_foreach_non_finite_check_and_unscale_",
+    "_amp_update_scale",
+    "_amp_update_scale_",
+    "accumulate_type",
+    "add",
+    "add_",
+    "cast",
+    "cat",
+    "conj_physical",
+    "div",
+    "div_",
+    "dot",
+    "empty",
+    "empty_like",
+    "exp",
+    "exp_",
+    "fast_exp",
+    "fast_log",
+    "fast_log1p",
+    "fast_tan",
+    "flatten",
+    "flip",
+    "full",
+    "full_like",
+    "index",
+    "index_copy",
+    "index_copy_",
+    "index_fill",
+    "index_fill_",
+    "index_put",
+    "index_put_",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "log",
+    "log1p",
+    "log1p_",
+    "log_",
+    "masked_fill",
+    "masked_fill_",
+    "masked_scatter",
+    "masked_scatter_",
+    "masked_select",
+    "matmul",
+    "mean",
+    "mul",
+    "mul_",
+    "put",
+    "put_",
+    "reshape",
+    "sub",
+    "sub_",
+    "sum",
+    "take",
+    "tan",
+    "tan_",
+]

@@ -1,0 +1,100 @@
+"""Elementwise arithmetic, with torch's broadcasting and type promotion.
+
+Narrow floats compute in float32 and round once. Integers wrap.
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from bten._ops import Number, ops
+
+RoundingMode = Literal["trunc", "floor"] | None
+
+
+def _as_tensor(other: Tensor | Number, beside: Tensor) -> Tensor:
+    """`.out` overloads take no numbers: make a 0-d tensor that promotes as the number would."""
+    if isinstance(other, Tensor):
+        return other
+    if isinstance(other, int) or beside.dtype not in (torch.float64, torch.complex128):
+        return torch.tensor(other, device="cpu")
+    dtype = torch.complex128 if isinstance(other, complex) else torch.float64
+    return torch.tensor(other, dtype=dtype, device="cpu")
+
+
+def add(
+    input: Tensor, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    """Return `input + alpha * other` with one rounding, in `out` if given."""
+    if out is not None:
+        return ops.add.out(input, _as_tensor(other, input), alpha=alpha, out=out)
+    op = ops.add.Tensor if isinstance(other, Tensor) else ops.add.Scalar
+    return op(input, other, alpha=alpha)
+
+
+def add_(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    """Add `alpha * other` to `input`, and return it."""
+    op = ops.add_.Tensor if isinstance(other, Tensor) else ops.add_.Scalar
+    return op(input, other, alpha=alpha)
+
+
+def sub(
+    input: Tensor, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    """Return `input - alpha * other` with one rounding, in `out` if given. Bools are refused."""
+    if out is not None:
+        return ops.sub.out(input, _as_tensor(other, input), alpha=alpha, out=out)
+    op = ops.sub.Tensor if isinstance(other, Tensor) else ops.sub.Scalar
+    return op(input, other, alpha=alpha)
+
+
+def sub_(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    """Subtract `alpha * other` from `input`, and return it."""
+    op = ops.sub_.Tensor if isinstance(other, Tensor) else ops.sub_.Scalar
+    return op(input, other, alpha=alpha)
+
+
+def mul(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
+    """Return `input * other`, in `out` if given."""
+    if out is not None:
+        return ops.mul.out(input, _as_tensor(other, input), out=out)
+    op = ops.mul.Tensor if isinstance(other, Tensor) else ops.mul.Scalar
+    return op(input, other)
+
+
+def mul_(input: Tensor, other: Tensor | Number) -> Tensor:
+    """Multiply `input` by `other`, and return it."""
+    op = ops.mul_.Tensor if isinstance(other, Tensor) else ops.mul_.Scalar
+    return op(input, other)
+
+
+def div(
+    input: Tensor,
+    other: Tensor | Number,
+    *,
+    rounding_mode: RoundingMode = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return `input / other`, in `out` if given.
+
+    With no `rounding_mode`, integers give the default floating dtype. "trunc" rounds toward zero
+    and "floor" downward, both keeping the dtype; neither can be combined with `out`.
+    """
+    if out is not None:
+        if rounding_mode is not None:
+            raise ValueError(f"bten.div: rounding_mode={rounding_mode!r} does not take out=")
+        return ops.div.out(input, _as_tensor(other, input), out=out)
+    op = ops.div.Tensor_mode if isinstance(other, Tensor) else ops.div.Scalar_mode
+    return op(input, other, rounding_mode=rounding_mode)
+
+
+def div_(input: Tensor, other: Tensor | Number, *, rounding_mode: RoundingMode = None) -> Tensor:
+    """Divide `input` by `other`, rounding as `div` does, and return it."""
+    op = ops.div_.Tensor_mode if isinstance(other, Tensor) else ops.div_.Scalar_mode
+    return op(input, other, rounding_mode=rounding_mode)
+
+
+def conj_physical(input: Tensor) -> Tensor:
+    """Return the complex conjugate, computed rather than marked. A real `input` is returned."""
+    return ops.conj_physical.default(input)

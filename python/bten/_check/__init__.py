@@ -1,0 +1,1 @@
+"""Running bten beside aten: calls, their expected results, workloads and timing."""

@@ -1,0 +1,103 @@
+"""How close a result has to be to the oracle's: the one table of tolerances."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bten._check import oracle
+from bten._check.call import Call
+from bten._dtypes import INEXACT, accumulate_type
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The error allowed is the sum of three terms."""
+
+    ulps: float = 0  # of the result's dtype, relative to the result
+    summing_ulps: float = 0  # of the type added in, relative to the sum of the terms' magnitudes
+    absolute: float = 0
+
+
+BIT_FOR_BIT = None
+
+# By kind of operation, then by the device type whose arithmetic applies. The oracle is itself
+# rounded, and in float64 is no better than aten, so each figure includes its error.
+TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
+    "exact": {"cpu": BIT_FOR_BIT, "cuda": BIT_FOR_BIT},
+    "accumulate": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(1, summing_ulps=32)},
+    "complex arithmetic": {"cpu": Tolerance(4), "cuda": Tolerance(4)},
+    "math": {"cpu": Tolerance(2), "cuda": Tolerance(5)},
+    "complex math": {"cpu": Tolerance(8), "cuda": Tolerance(16)},
+    "fast math": {"cpu": Tolerance(2), "cuda": Tolerance(1024, absolute=1e-6)},
+    "reduction": {"cpu": Tolerance(1, summing_ulps=8), "cuda": Tolerance(1, summing_ulps=8)},
+    "matmul": {"cpu": Tolerance(1, summing_ulps=8), "cuda": Tolerance(1, summing_ulps=8)},
+}
+
+_INTEGER_OF_WIDTH = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def kind_of(call: Call, result: torch.dtype) -> str:
+    """The row of `TOLERANCES` for `call`."""
+    name = call.name
+    if result not in INEXACT:
+        return "exact"
+    if name in ("index_put", "put") and call.args[3:] == (True,):
+        return "accumulate"
+    if name in oracle.REDUCTIONS:
+        return "matmul" if name == "matmul" else "reduction"
+    if name in oracle.MATH + oracle.FAST_MATH:
+        if result.is_complex:
+            return "complex math"
+        return "math" if name in oracle.MATH else "fast math"
+    if name in (*oracle.ARITHMETIC, "paddle_scale") and result.is_complex:
+        return "complex arithmetic"
+    return "exact"
+
+
+def _epsilon(dtype: torch.dtype) -> float:
+    # torch.finfo halves this one.
+    return 0.25 if dtype == torch.float8_e5m2fnuz else torch.finfo(dtype).eps
+
+
+def same_bits(got: Tensor, want: Tensor) -> Tensor:
+    """Whether each element of two contiguous tensors has the same bits, or is NaN in both."""
+    if got.is_complex():
+        return same_bits(torch.view_as_real(got), torch.view_as_real(want)).all(-1)
+    bits = _INTEGER_OF_WIDTH[got.element_size()]
+    same = got.view(bits) == want.view(bits)
+    if got.is_floating_point() and not same.all():
+        same |= got.double().isnan() & want.double().isnan()
+    return same
+
+
+def _close(call: Call, got: Tensor, want: Tensor, tolerance: Tolerance, device: str) -> Tensor:
+    dtype = want.dtype
+    got, want = got.to(oracle.widest(dtype)), want.to(oracle.widest(dtype))
+    size = want.abs().clamp(min=torch.finfo(dtype).smallest_normal)
+    bound = tolerance.ulps * _epsilon(dtype) * size + tolerance.absolute
+    if tolerance.summing_ulps:
+        adds_in = accumulate_type(dtype, device) if call.name != "matmul" else oracle.wider(dtype)
+        bound += tolerance.summing_ulps * _epsilon(adds_in) * oracle.magnitudes(call)
+    near = ((got - want).abs() <= bound) & want.isfinite()
+    return near | (got == want) | (got.isnan() & want.isnan())
+
+
+def mismatch(call: Call, got: Tensor, want: Tensor, device: str) -> str | None:
+    """Say how `got` differs from `want`, the oracle's result for `call`, if by too much."""
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"got {got.dtype} {list(got.shape)}, expected {want.dtype} {list(want.shape)}"
+    if call.name in ("empty", "empty_like"):
+        return None
+    got = oracle.plain(got)
+    tolerance = TOLERANCES[kind_of(call, want.dtype)][device]
+    right = (
+        same_bits(got, want) if tolerance is None else _close(call, got, want, tolerance, device)
+    )
+    if right.all():
+        return None
+    first = tuple(right.logical_not().nonzero()[0].tolist())
+    return (
+        f"{int(right.logical_not().sum())} of {right.numel()} elements differ; at {list(first)} "
+        f"got {got[first].item()!r}, expected {want[first].item()!r}"
+    )

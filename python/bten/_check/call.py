@@ -1,0 +1,94 @@
+"""One operator call, which either library can make."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+PADDLE_PREFIX = "paddle_"
+
+# aten's way to do what it has no operator of the same name for.
+_ATEN_TWINS: dict[str, Callable[..., Tensor]] = {
+    "cast": lambda x, dtype: torch.ops.aten._to_copy.default(x, dtype=dtype),
+    "fast_exp": torch.ops.aten.exp.default,
+    "fast_log": torch.ops.aten.log.default,
+    "fast_log1p": torch.ops.aten.log1p.default,
+    "fast_tan": torch.ops.aten.tan.default,
+    "paddle_scale": lambda x, scale, bias: x * scale + bias,
+}
+
+
+def overload_of(namespace: Any, op: str) -> Any:
+    """Look up "add.Tensor", or "take" for a default overload."""
+    name, _, overload = op.partition(".")
+    return getattr(getattr(namespace, name), overload or "default")
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, op: str, arguments: tuple[Any, ...]) -> "Call":
+        """A dict that ends `arguments` holds the keyword arguments."""
+        if isinstance(arguments[-1], dict):
+            return cls(op, arguments[:-1], arguments[-1])
+        return cls(op, arguments)
+
+    @property
+    def name(self) -> str:
+        """The operator's name with no overload and no in-place mark."""
+        return self.op.partition(".")[0].removesuffix("_")
+
+    @property
+    def in_place(self) -> bool:
+        return self.op.partition(".")[0].endswith("_")
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return tensors_in((self.args, self.kwargs))
+
+    def functional(self) -> "Call":
+        _, dot, overload = self.op.partition(".")
+        return replace(self, op=self.name + dot + overload)
+
+    def map(self, convert: Callable[[Tensor], Tensor]) -> "Call":
+        """The same call with every tensor converted."""
+        return Call(self.op, *tree_map_only(Tensor, convert, (self.args, self.kwargs)))
+
+    def with_own_target(self) -> "Call":
+        """The same call, with a copy of what it would write in place."""
+        if not self.in_place:
+            return self
+        target, *rest = self.args
+        return replace(self, args=(tree_map_only(Tensor, Tensor.clone, target), *rest))
+
+    def on_bten(self) -> Callable[[], Any]:
+        namespace = torch.ops.bten_paddle if self.op.startswith(PADDLE_PREFIX) else torch.ops.bten
+        op = overload_of(namespace, self.op.removeprefix(PADDLE_PREFIX))
+        return partial(op, *self.args, **self.kwargs)
+
+    def on_aten(self) -> Callable[[], Any]:
+        op = _ATEN_TWINS.get(self.op) or overload_of(torch.ops.aten, self.op)
+        return partial(op, *self._aten_args(), **self.kwargs)
+
+    def _aten_args(self) -> list[Any]:
+        """Three of aten's operators want int64 indices, and `index_copy` no negative ones."""
+        args = list(self.args)
+        if self.name in ("take", "put") and args[1].dtype == torch.int32:
+            args[1] = args[1].long()
+        elif self.name == "index_copy" and args[2].dtype in (torch.int32, torch.int64):
+            target, dim, index = args[:3]
+            size = target.size(dim) if target.dim() else 1
+            args[2] = torch.where(index < 0, index + size, index).long()
+        return args

@@ -1,0 +1,83 @@
+"""Checking and timing one workload."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bten._check import oracle
+from bten._check.agreement import mismatch
+from bten._check.call import Call, tensors_in
+
+_MIN_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Measurement:
+    mismatch: str | None
+    aten_seconds: float | None  # None where aten has no kernel
+    bten_seconds: float
+
+    @property
+    def speedup(self) -> float | None:
+        return None if self.aten_seconds is None else self.aten_seconds / self.bten_seconds
+
+
+def _seconds(run: Callable[[], object], device: torch.device) -> float:
+    if device.type == "cpu":
+        started = time.perf_counter()
+        run()
+        return time.perf_counter() - started
+    start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
+    start.record()
+    run()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1e3
+
+
+def median_seconds(
+    runs: Sequence[Callable[[], object]], device: torch.device, budget: float
+) -> list[float]:
+    """Time `runs` alternately for about `budget` seconds, so that all meet the same noise."""
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + budget
+    while len(rounds) <= _MIN_ROUNDS or time.perf_counter() < deadline:
+        rounds.append([_seconds(run, device) for run in runs])
+    return [statistics.median(samples) for samples in zip(*rounds[1:], strict=True)]
+
+
+def runs_without_error(run: Callable[[], object]) -> bool:
+    try:
+        run()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _loss_scaling_mismatch(call: Call) -> str | None:
+    """These operators write several arguments, so all are compared."""
+    ours, theirs = call.map(Tensor.clone), call.map(lambda tensor: tensor.to("cpu", copy=True))
+    ours.on_bten()()
+    theirs.on_aten()()
+    pairs = zip(tensors_in(ours.args), tensors_in(theirs.args), strict=True)
+    return next(filter(None, (mismatch(call, got, want, "cpu") for got, want in pairs)), None)
+
+
+def difference(call: Call, device: torch.device) -> str | None:
+    """Say how bten's result for `call` is wrong, if it is."""
+    if call.name.startswith("_amp"):
+        return _loss_scaling_mismatch(call)
+    got = call.with_own_target().on_bten()()
+    return mismatch(call, got, oracle.expected(call), device.type)
+
+
+def measure(call: Call, device: torch.device, budget: float) -> Measurement:
+    fault = difference(call, device)
+    theirs, ours = call.with_own_target().on_aten(), call.with_own_target().on_bten()
+    if runs_without_error(theirs):
+        return Measurement(fault, *median_seconds([theirs, ours], device, budget))
+    return Measurement(fault, None, *median_seconds([ours], device, budget))

@@ -1,0 +1,135 @@
+"""What a call should return, worked out by aten on the CPU in a type wide enough to be right.
+
+aten has no kernel for many float8, complex32 and unsigned cases, rounds narrow floats too often,
+and is repeatable only on one thread. So operands are widened, aten runs on one thread, and the
+result is rounded once.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bten._check.call import Call
+from bten._dtypes import FLOAT8, INEXACT
+
+MATH = ("exp", "log", "log1p", "tan")
+FAST_MATH = tuple(f"fast_{name}" for name in MATH)
+ARITHMETIC = ("add", "sub", "mul", "div")
+REDUCTIONS = ("sum", "mean", "dot", "matmul")
+_MOVES = (
+    *("index", "index_put", "index_fill", "index_copy", "put", "take", "flip"),
+    *("masked_fill", "masked_select", "masked_scatter"),
+)
+
+_WIDER = {
+    **dict.fromkeys((*FLOAT8, torch.float16, torch.bfloat16), torch.float32),
+    **dict.fromkeys((torch.uint16, torch.uint32, torch.uint64), torch.int64),
+    torch.complex32: torch.complex64,
+}
+
+
+def wider(dtype: torch.dtype) -> torch.dtype:
+    """The type that `dtype` computes in. uint64 wraps into int64, which only division notices."""
+    return _WIDER.get(dtype, dtype)
+
+
+def widest(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else torch.int64
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def plain(tensor: Tensor) -> Tensor:
+    """The same values, contiguous on the CPU, with no conjugate or negative bit."""
+    return tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+
+
+def _aten(call: Call) -> Tensor:
+    result: Tensor = call.on_aten()()
+    return result
+
+
+def _widened(call: Call) -> Tensor:
+    return _aten(call.map(lambda tensor: tensor.to(wider(tensor.dtype))))
+
+
+def _in_dtype_of_input(call: Call) -> Tensor:
+    return _widened(call).to(call.args[0].dtype)
+
+
+def _inexact(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype in INEXACT else torch.get_default_dtype()
+
+
+def _in_widest(call: Call, dtype: torch.dtype) -> Tensor:
+    wide = call.map(lambda tensor: tensor.to(dtype).to(widest(dtype)))
+    return _aten(replace(wide, kwargs={})).to(dtype)
+
+
+def _math(call: Call) -> Tensor:
+    return _in_widest(call, _inexact(call.args[0].dtype))
+
+
+def _reduction(call: Call) -> Tensor:
+    dtype = call.args[0].dtype
+    if call.name == "sum" and dtype not in INEXACT:
+        dtype = torch.int64
+    return _in_widest(call, call.kwargs.get("dtype") or dtype)
+
+
+def _uint64_quotient(dividend: Tensor, divisor: Any) -> Tensor:
+    a, b = torch.broadcast_tensors(dividend, torch.as_tensor(divisor))
+    quotients = [x // y for x, y in zip(a.flatten().tolist(), b.flatten().tolist(), strict=True)]
+    return torch.tensor(quotients, dtype=torch.uint64).view(a.shape)
+
+
+def _arithmetic(call: Call) -> Tensor:
+    dtype = torch.result_type(call.args[0], call.args[1])
+    if call.name == "div" and call.kwargs.get("rounding_mode") is None:
+        dtype = _inexact(dtype)
+    elif call.name == "div" and dtype == torch.uint64:
+        return _uint64_quotient(*call.args)
+    # A 0-d operand is not rounded to a narrow result type on its way to float32.
+    operands = call.map(lambda tensor: tensor.to(dtype) if tensor.dim() else tensor)
+    return _aten(operands.map(lambda tensor: tensor.to(wider(dtype)))).to(dtype)
+
+
+_ORACLES: dict[str, Callable[[Call], Tensor]] = {
+    **dict.fromkeys((*_MOVES, "paddle_scale"), _in_dtype_of_input),
+    **dict.fromkeys(("isnan", "isinf", "isfinite"), _widened),
+    **dict.fromkeys(MATH + FAST_MATH, _math),
+    **dict.fromkeys(ARITHMETIC, _arithmetic),
+    **dict.fromkeys(REDUCTIONS, _reduction),
+}
+
+
+def expected(call: Call) -> Tensor:
+    """The values and dtype that the functional form of `call` should return."""
+    with threads(1):
+        return plain(_ORACLES.get(call.name, _aten)(call.functional().map(plain)))
+
+
+def magnitudes(call: Call) -> Tensor:
+    """For a call that adds terms: the same sum over their magnitudes, which bounds its rounding."""
+    data = call.args[0].dtype
+
+    def magnitude(tensor: Tensor) -> Tensor:
+        if tensor.dtype != data:
+            return plain(tensor)
+        return plain(tensor).to(torch.complex128 if data.is_complex else torch.float64).abs()
+
+    return _aten(replace(call.functional().map(magnitude), kwargs={}))

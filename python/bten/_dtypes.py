@@ -1,0 +1,37 @@
+"""The twenty dtypes: their names, casts between them, and the types that they are added in."""
+
+import torch
+from torch import Tensor
+
+from bten._ops import ops
+
+SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
+UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
+FLOATS = (*FLOAT8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
+COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
+INTEGERS = SIGNED + UNSIGNED
+INEXACT = FLOATS + COMPLEX
+NUMBERS = INTEGERS + INEXACT
+DTYPES = (torch.bool, *NUMBERS)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def cast(input: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return a copy of `input` in `dtype`, as `input.to(dtype, copy=True)` does.
+
+    Floats become integers by truncation; one outside the integer type's range gives an
+    unspecified value.
+    """
+    return ops.cast.default(input, dtype)
+
+
+def accumulate_type(dtype: torch.dtype, device: torch.device | str = "cpu") -> torch.dtype:
+    """Return the dtype in which values of `dtype` are added on `device`.
+
+    `device` is of type cpu, cuda, mps or xpu, and need not be present.
+    """
+    return ops._accumulate_like.default(dtype, torch.device(device).type).dtype

@@ -1,0 +1,55 @@
+"""Prints how far a few calls raise this process's resident memory, in MiB.
+
+It runs in a process of its own, where no freed memory lies about for the calls to reuse.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import torch
+
+import bten
+
+
+def _peak_mib():
+    return int(re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _growth(prepare, rows):
+    prepare(rows // 64)()  # pages in the code and starts the threads
+    run = prepare(rows)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _peak_mib()
+    run()
+    return _peak_mib() - before
+
+
+def _select_one_row(select):
+    def prepare(rows):
+        x, mask = torch.ones(rows, 1024), (torch.arange(rows) == 5)[:, None]
+        return lambda: select(x, mask)
+
+    return prepare
+
+
+def _accumulate_a_thousand_rows(rows):
+    table = torch.empty(rows, 64, dtype=torch.bfloat16)
+    index, values = torch.arange(1000) * (rows // 1000), torch.ones(1000, 64, dtype=torch.bfloat16)
+    table[index] = 0
+    return lambda: bten.index_put_(table, [index], values, accumulate=True)
+
+
+def _sum_bools(rows):
+    x = torch.ones(rows, 4096, dtype=torch.bool)
+    return lambda: bten.sum(x)
+
+
+if __name__ == "__main__":
+    growth = {
+        "masked_select of a row of 32 MiB": _growth(_select_one_row(bten.masked_select), 8192),
+        "accumulation into 1 GiB": _growth(_accumulate_a_thousand_rows, 1 << 23),
+        "sum of 32 MiB of bools": _growth(_sum_bools, 8192),
+        "control": _growth(_select_one_row(lambda x, mask: x.clone()), 8192),
+    }
+    print(json.dumps(growth))

@@ -1,0 +1,190 @@
+"""Derivatives of first and second order, backward and forward."""
+
+import pytest
+import torch
+from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
+from torch.testing import assert_close
+
+import bten
+from bten._check.call import Call
+from bten._dtypes import INEXACT
+from cases import SMALL, TYPICAL
+from harness import overloads
+from harness.case import Variant, naming
+from harness.operands import Operands
+from harness.verify import in_place_form, out_form
+
+_CONSTANT = ("isnan", "isinf", "isfinite", "empty", "empty_like", "full", "full_like")
+_DOUBLES = (torch.float64, torch.complex128)
+
+
+def _is_constant(case):
+    return case.op.partition(".")[0] in _CONSTANT
+
+
+def _calls(case, device="cpu"):
+    dtypes = [dtype for dtype in _DOUBLES if dtype in case.dtypes]
+    return [case.call(Variant(dtype), device, tame=True) for dtype in dtypes]
+
+
+def _leaves(call):
+    return [t.clone().requires_grad_() for t in call.tensors if t.dtype in INEXACT]
+
+
+def _with_inputs(call, inputs):
+    remaining = iter(inputs)
+    return call.map(lambda t: next(remaining) if t.dtype in INEXACT else t)
+
+
+def _like(tensor, seed):
+    operands = Operands(tensor.dtype, device=tensor.device, seed=seed, tame=True)
+    return operands.finite(*tensor.shape)
+
+
+def _derivatives(call, bind):
+    inputs = _leaves(call)
+    output = bind(_with_inputs(call, inputs))()
+    weights = _like(output, 1).requires_grad_()
+    first = grad(output, inputs, weights, create_graph=True, materialize_grads=True)
+    # The term in `weights` keeps the sum differentiable where the first derivative is constant.
+    energy = sum((g * _like(g, 2)).real.sum() for g in first) + weights.real.sum()
+    second = grad(energy, [*inputs, weights], materialize_grads=True)
+    with forward_ad.dual_level():
+        duals = [forward_ad.make_dual(t.detach(), _like(t, 3 + i)) for i, t in enumerate(inputs)]
+        tangent = forward_ad.unpack_dual(bind(_with_inputs(call, duals))()).tangent
+    return {"first": first, "second": second, "forward": tangent}
+
+
+def _has_double_result(case):
+    calls = _calls(case)
+    return calls and all(t.dtype in _DOUBLES for t in (*_leaves(calls[0]), calls[0].on_aten()()))
+
+
+_DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_double_result(case)]
+
+
+@pytest.mark.parametrize("case", _DIFFERENTIABLE, ids=str)
+def test_derivatives_are_atens(case, device):
+    for call in _calls(case, device.holds_tensors_on):
+        assert_close(_derivatives(call, Call.on_bten), _derivatives(call, Call.on_aten))
+
+
+def _check_numerically(function, inputs):
+    assert gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
+    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
+
+
+@pytest.mark.parametrize("case", [case for case in TYPICAL if not _is_constant(case)], ids=str)
+def test_gradcheck(case):
+    for call in _calls(case):
+        _check_numerically(lambda *xs, call=call: _with_inputs(call, xs).on_bten()(), _leaves(call))
+
+
+def _in_place_on_copy(writer):
+    return lambda target, *rest: _with_inputs(writer, [target.clone(), *rest]).on_bten()()
+
+
+def _in_place_on_view(writer):
+    """The result is the view's base, so the part that was not written is checked too."""
+
+    def function(target, *rest):
+        base = torch.stack([target * 2, target], -1)
+        _with_inputs(writer, [base[..., 1], *rest]).on_bten()()
+        return base
+
+    return function
+
+
+_WRITERS = [case for case in TYPICAL if case.op in overloads.IN_PLACE]
+
+
+@pytest.mark.parametrize("form", [_in_place_on_copy, _in_place_on_view], ids=["copy", "view"])
+@pytest.mark.parametrize("case", _WRITERS, ids=str)
+def test_gradcheck_in_place(case, form):
+    for call in _calls(case):
+        _check_numerically(form(in_place_form(call, call.args[0])), _leaves(call))
+
+
+@pytest.mark.parametrize("case", _WRITERS, ids=str)
+def test_autograd_guards_in_place_writes(case):
+    call = _calls(case)[0]
+    writer = in_place_form(call, call.args[0])
+    leaf, *rest = _leaves(call)
+    with pytest.raises(RuntimeError, match="leaf"):
+        _with_inputs(writer, [leaf, *rest]).on_bten()()
+    assert torch.equal(leaf, call.args[0])
+
+    saved = leaf.clone()
+    loss = saved.square().sum()
+    with torch.no_grad():
+        _with_inputs(writer, [saved, *rest]).on_bten()()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+_WRITERS_OF_TENSORS = [case for case in _WRITERS if len(_leaves(_calls(case)[0])) == 2]
+
+
+@pytest.mark.parametrize("case", _WRITERS_OF_TENSORS, ids=str)
+def test_writing_into_a_constant_makes_it_differentiable(case):
+    call = _calls(case)[0]
+    target, source = _leaves(call)
+    want = grad(_with_inputs(call, [target, source]).on_aten()().sum(), source)
+    constant = target.detach().clone()
+    _with_inputs(in_place_form(call, target), [constant, source]).on_bten()()
+    assert_close(grad(constant.sum(), source), want)
+
+
+def test_out_forms_refuse_gradients():
+    for case in (case for case in TYPICAL if case.op in overloads.OUT):
+        call = _calls(case)[0]
+        writer = out_form(_with_inputs(call, _leaves(call)), torch.empty_like(call.args[0]))
+        with naming(case), pytest.raises(RuntimeError, match="out="):
+            writer.on_bten()()
+
+
+def test_predicates_and_factories_are_constant():
+    for case in filter(_is_constant, TYPICAL):
+        call = _calls(case)[0]
+        assert not _with_inputs(call, _leaves(call)).on_bten()().requires_grad, case
+
+
+def test_two_names_for_one_slice_fill_it_once():
+    x, value = (torch.ones(shape, dtype=torch.float64, requires_grad=True) for shape in (4, ()))
+    _check_numerically(lambda x, v: bten.index_fill(x, 0, torch.tensor([3, -1]), v), (x, value))
+
+
+@pytest.mark.parametrize(
+    ("op", "dtypes", "rest"),
+    [
+        ("cast", [torch.float32], [torch.bfloat16]),
+        ("cast", [torch.float16], [torch.complex64]),
+        ("cast", [torch.bfloat16], [torch.float8_e4m3fn]),
+        ("add.Tensor", [torch.float16, torch.float64], []),
+        ("mul.Tensor", [torch.float32, torch.complex64], []),
+        ("div.Tensor", [torch.complex128, torch.float32], []),
+        ("sum", [torch.bfloat16], [{"dtype": torch.float32}]),
+        ("mean.dim", [torch.float16], [[1], {"dtype": torch.float64}]),
+    ],
+)
+def test_gradients_return_to_each_inputs_dtype(op, dtypes, rest):
+    m = Operands(torch.float32, tame=True)
+    inputs = [m.finite(2, 3, dtype=dtype).requires_grad_() for dtype in dtypes]
+    call = Call.of(op, (*inputs, *rest))
+    ours, theirs = call.on_bten()(), call.on_aten()()
+    assert_close(grad(ours, inputs, _like(ours, 1)), grad(theirs, inputs, _like(ours, 1)))
+
+
+def test_gradient_of_a_narrow_lookup_is_added_in_float32(device):
+    with torch.device(device.holds_tensors_on):
+        table = torch.zeros(2, 3, dtype=torch.bfloat16, requires_grad=True)
+        bten.index(table, [torch.zeros(4096, dtype=torch.int64)]).sum().backward()
+    assert table.grad.tolist() == [[4096] * 3, [0] * 3]
+
+
+def test_operators_run_in_inference_mode():
+    for case in (case for case in TYPICAL if not case.op.startswith("empty")):
+        want = _calls(case)[0].on_bten()()
+        with naming(case), torch.inference_mode():
+            call = _calls(case)[0]
+            assert_close((in_place_form(call, want) or call).on_bten()(), want)

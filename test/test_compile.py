@@ -1,0 +1,112 @@
+"""The Python functions under torch.compile with Inductor.
+
+Each compilation takes seconds, so a few programs hold every operator between them.
+"""
+
+import pytest
+import torch
+from torch._dynamo import config as dynamo_config
+from torch._functorch import config as functorch_config
+from torch._inductor import config as inductor_config
+from torch.testing import assert_close
+
+import bten
+from harness.operands import Operands
+
+
+def _indexing(x, y, index, mask):
+    picked = bten.index(x, [index])
+    columns = index.remainder(x.size(1))
+    return (
+        bten.index(x, [None, columns]),
+        bten.index_put(x, [index], picked, accumulate=True),
+        bten.index_put(x, [mask], y[0, 0]),
+        bten.index_fill(x, 0, index, 2.0),
+        bten.index_fill(x, 0, index, y[0, 1]),
+        bten.index_copy(y, 0, index, picked),
+        bten.put(x, index, bten.take(y, index)),
+        bten.flip(x, [0, 1]),
+        bten.masked_fill(x, mask, 3.0),
+        bten.masked_fill(x, mask[:, :1], y[1, 1]),
+        bten.masked_scatter(x, mask, y),
+    )
+
+
+def _numerics(x, y, index, mask):
+    maths = (bten.exp, bten.log, bten.log1p, bten.tan)
+    fast = (bten.fast_exp, bten.fast_log, bten.fast_log1p, bten.fast_tan)
+    return (
+        *(f(x) for f in (*maths, *fast, bten.isnan, bten.isinf, bten.isfinite, bten.sum)),
+        *(f(x, other) for f in (bten.add, bten.sub, bten.mul, bten.div) for other in (y[0], 1.5)),
+        bten.div(x, y, rounding_mode="floor"),
+        bten.cast(x, torch.float64),
+        bten.conj_physical(x),
+        bten.sum(mask, 0),
+        bten.mean(x, [1], keepdim=True),
+        bten.dot(x[0], y[1]),
+        bten.matmul(x, y.t()),
+        bten.cat([x, y], 1),
+        bten.reshape(x.t(), [-1]),
+        bten.flatten(x),
+        bten.full([x.size(0), 2], 1.5),
+        bten.full_like(index, 4),
+        bten.empty([x.size(1)]).zero_(),
+        bten.empty_like(x).zero_(),
+    )
+
+
+def _writing(x, y, index, mask):
+    """Writes to its arguments, to views of them, and to `out`."""
+    bten.index_put_(x, [index], y[0], accumulate=True)
+    bten.index_fill_(x[:, 1:], 0, index[:1], 0.5)
+    bten.index_copy_(x, 0, index, bten.index(y, [index]))
+    bten.put_(x.t(), index, bten.take(y, index))
+    bten.masked_fill_(x[0], mask[0], 0.25)
+    bten.masked_scatter_(x, mask, y)
+    for write in (bten.exp_, bten.log_, bten.log1p_, bten.tan_):
+        write(x[1])
+    for write in (bten.add_, bten.mul_, bten.sub_, bten.div_):
+        write(write(y, 2.5), x)
+    scale, flag, tracker = torch.full((1,), 4.0), torch.zeros(1), torch.zeros(1, dtype=torch.int32)
+    bten._amp_foreach_non_finite_check_and_unscale_([x, y], flag, scale)
+    bten._amp_update_scale_(scale, tracker, flag, 2.0, 0.5, 2)
+    return (
+        bten.add(x, y, alpha=2, out=torch.empty_like(x)),
+        bten.mul(x, 3, out=torch.empty_like(x)),
+        bten.log1p(x, out=torch.empty_like(x)),
+        *bten._amp_update_scale(scale, tracker, flag, 2.0, 0.5, 2),
+        tracker,
+    )
+
+
+def _data_dependent(x, y, index, mask):
+    chosen = bten.masked_select(x, mask)
+    return bten.sum(bten.mul(chosen, chosen)), bten.index(y, [mask[:, 0]]), chosen
+
+
+def _operands(rows, columns, count, differentiable):
+    m = Operands(torch.float32, tame=True)
+    x, y = (m.finite(rows, columns).clone().requires_grad_(differentiable) for _ in range(2))
+    return x, y, m.distinct(rows, count), m.mask(rows, columns).clone()
+
+
+def _outcome(program, operands):
+    outputs = program(*operands)
+    differentiable = [output for output in outputs if output.requires_grad]
+    torch.autograd.backward(differentiable, [torch.ones_like(output) for output in differentiable])
+    return {"outputs": outputs, "inputs": operands, "gradients": [t.grad for t in operands]}
+
+
+@pytest.mark.parametrize("program", [_indexing, _numerics, _writing, _data_dependent])
+@dynamo_config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True)
+@inductor_config.patch(fx_graph_cache=False, compile_threads=1)
+@functorch_config.patch(enable_autograd_cache=False)
+def test_one_graph_serves_two_sizes(program):
+    """Graph caches are off because their keys do not change when bten does."""
+    compiled = torch.compile(program, fullgraph=True, dynamic=True)
+    for sizes in ((7, 5, 4), (11, 9, 6)):
+        got, want = (
+            _outcome(run, _operands(*sizes, differentiable=program is not _writing))
+            for run in (compiled, program)
+        )
+        assert_close(got, want)

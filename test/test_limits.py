@@ -1,0 +1,102 @@
+"""Scratch memory, high ranks, offsets past 2**31, and tensors that bten does not take."""
+
+import json
+import sys
+
+import pytest
+import torch
+
+import bten
+from bten._check.call import Call
+from harness import child
+from harness.verify import assert_same
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_scratch_memory_follows_the_work_not_the_tensor():
+    # A fixed threshold stops glibc from keeping the warm-up calls' blocks for reuse.
+    printed = child.output_of("-m", "harness.peak_memory", MALLOC_MMAP_THRESHOLD_="65536")
+    growth = json.loads(printed)
+    assert growth.pop("control") > 30
+    assert {name: mib for name, mib in growth.items() if mib >= 2} == {}
+
+
+def test_rank_64(device):
+    """Ten dimensions that cannot be merged, among 54 of size one."""
+    shape = [2 if dim % 7 == 0 else 1 for dim in range(64)]
+    compact = torch.arange(1024.0, device=device.holds_tensors_on).view([2] * 10)
+    compact = compact.permute(list(reversed(range(10))))
+    x, index = compact.view(shape), torch.tensor([1, 0, 1], device=compact.device)
+    mask = compact % 3 == 0
+    pairs = [
+        (bten.flip(x, [0, 63]), compact.flip(0, 9)),
+        (bten.index(x, [None] * 63 + [index]), compact[..., index]),
+        (bten.take(x, index), compact.take(index)),
+        (bten.masked_select(x, mask.view(shape)), compact[mask]),
+        (bten.masked_fill(x, mask.view(shape), -1), compact.masked_fill(mask, -1)),
+        (bten.index_fill(x, 7, index[:1], -1), compact.index_fill(1, index[:1], -1)),
+        (bten.add(x, x.contiguous()), compact * 2),
+        (bten.sum(x, [0, 14, 63]), compact.sum((0, 2, 9))),
+        (bten.cat([x, x], 63), torch.cat([compact, compact], 9)),
+    ]
+    for got, want in pairs:
+        assert_same(got.squeeze(), want)
+
+
+def test_offsets_past_2_to_the_31(device):
+    """Two short rows that lie 2 GiB apart; the pages between them are never touched."""
+    gap = 2**31 + 64
+    with torch.device(device.holds_tensors_on):
+        storage = torch.empty(gap + 70, dtype=torch.uint8)
+        near = torch.arange(140, dtype=torch.uint8).view(2, 70)
+        rows, last = torch.tensor([1, 0, 1], dtype=torch.int32), torch.tensor([gap + 69])
+    far = storage.as_strided((2, 70), (gap, 1)).copy_(near)
+    mask = near % 3 == 0
+
+    assert bten.take(storage, last).tolist() == bten.index(storage, [last]).tolist() == [139]
+    for read in (
+        lambda x: bten.index(x, [rows]),
+        lambda x: bten.index(x, [rows, rows]),
+        lambda x: bten.take(x, rows + 100),
+        lambda x: bten.flip(x, [0, 1]),
+        lambda x: bten.masked_select(x, mask),
+        lambda x: bten.add(x, x),
+        lambda x: bten.sum(x, 0),
+        lambda x: bten.cat([x, x], 1),
+    ):
+        assert_same(read(far), read(near))
+    for write in (
+        lambda x: bten.index_put_(x, [rows], x.new_ones(()), accumulate=True),
+        lambda x: bten.index_fill_(x, 1, rows, 9),
+        lambda x: bten.masked_fill_(x, mask, 7),
+        lambda x: bten.mul_(x, 3),
+    ):
+        assert_same(write(far), write(near))
+    bten.put_(storage, last, storage.new_full((1,), 42))
+    assert far[1, -1].item() == 42
+
+
+def test_counts_past_2_to_the_31():
+    rows = torch.ones(1, 1 << 16, dtype=torch.bool).expand((1 << 15) + 1, -1)
+    assert bten.sum(rows).item() == 2**31 + 2**16
+
+
+UNSUPPORTED = {
+    "sparse": lambda: torch.ones(2, 2).to_sparse(),
+    "quantized": lambda: torch.quantize_per_tensor(torch.ones(2, 2), 1.0, 0, torch.qint8),
+    "nested": lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]),
+    "e8m0": lambda: torch.ones(2, 2).to(torch.float8_e8m0fnu),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*(prototype|deprecated)")
+@pytest.mark.parametrize(
+    ("op", "rest"),
+    [("flip", ([0],)), ("masked_fill_.Scalar", (torch.tensor(True), 1)), ("exp", ()), ("sum", ())],
+)
+@pytest.mark.parametrize("kind", UNSUPPORTED)
+def test_unsupported_tensor_is_named_with_the_operator(kind, op, rest):
+    call = Call(op, (UNSUPPORTED[kind](), *rest))
+    with pytest.raises((RuntimeError, TypeError), match=f"(?i){kind}") as raised:
+        call.on_bten()()
+    assert call.name in str(raised.value).splitlines()[0]

@@ -1,0 +1,96 @@
+"""What the dispatcher knows of each operator: schema, opcheck's rules and autocast."""
+
+import pytest
+import torch
+from torch.library import opcheck
+
+from bten._check.call import Call, overload_of
+from bten._dtypes import INEXACT
+from cases import TYPICAL
+from harness import overloads
+from harness.case import Variant, naming
+from harness.verify import in_place_form, out_form
+
+
+@pytest.mark.parametrize("op", [op for op in overloads.ALL if op not in overloads.WITHOUT_TWIN])
+def test_schema_is_atens(op):
+    ours, theirs = (overload_of(space, op)._schema for space in (torch.ops.bten, torch.ops.aten))
+    assert str(ours).removeprefix("bten::") == str(theirs).removeprefix("aten::")
+
+
+def _needing_grad(call, but=None):
+    def leaf(tensor):
+        return tensor.clone().requires_grad_(tensor.dtype in INEXACT and tensor is not but)
+
+    return call.map(leaf)
+
+
+def _opcheck_calls():
+    """One call of every overload."""
+    calls = {}
+    for case in TYPICAL:
+        call = case.call(Variant(torch.float32), tame=True)
+        calls[case.op] = _needing_grad(call)
+        if case.op in overloads.IN_PLACE:
+            writer = in_place_form(call, call.args[0])
+            calls[writer.op] = _needing_grad(writer, but=writer.args[0])
+        if case.op in overloads.OUT:
+            calls[overloads.OUT[case.op]] = out_form(call, torch.zeros_like(call.args[0]))
+    scale, tracker, flag = torch.tensor([8.0]), torch.tensor([2]).int(), torch.zeros(1)
+    step = (scale, tracker, flag, 2.0, 0.5, 3)
+    loss_scaling = (
+        Call("_amp_update_scale", step),
+        Call("_amp_update_scale_", step),
+        Call("_amp_update_scale.out", step, {"out": torch.zeros(1)}),
+        Call("_amp_foreach_non_finite_check_and_unscale_", ([torch.ones(3)], flag, scale)),
+    )
+    return calls | {call.op: call.map(torch.clone) for call in loss_scaling}
+
+
+_OPCHECK_CALLS = _opcheck_calls()
+
+
+@pytest.mark.parametrize("op", overloads.ALL)
+def test_opcheck(op):
+    call = _OPCHECK_CALLS[op]
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    if not op.startswith("empty"):  # this one compares values
+        checks.append("test_aot_dispatch_dynamic")
+    outcome = opcheck(overload_of(torch.ops.bten, op), call.args, call.kwargs, test_utils=checks)
+    assert set(outcome.values()) == {"SUCCESS"}
+
+
+def _autocast_calls(device):
+    calls = [
+        case.call(Variant(dtype), device)
+        for case in TYPICAL
+        for dtype in (torch.float32, torch.bfloat16, torch.float64)
+        if case.op != "cast"
+    ]
+    with torch.device(device):
+        wide, narrow, first = torch.ones(2, 2), torch.ones(2, 2).bfloat16(), torch.arange(2)
+    return [
+        *calls,
+        Call("matmul", (wide, narrow)),
+        Call("matmul", (wide[0], narrow[0])),
+        Call("cat", ([narrow, wide],)),
+        *([Call("index_copy", (narrow, 0, first, wide))] if device == "cpu" else []),
+        *([Call("index_put", (narrow, [first], wide))] if device == "cuda" else []),
+        *([Call("dot", (narrow[0], wide[0]))] if device == "cuda" else []),
+    ]
+
+
+def test_autocast_gives_atens_dtypes(device):
+    where = device.holds_tensors_on
+    for call in _autocast_calls(where):
+        with naming(call.op, [t.dtype for t in call.tensors]), torch.autocast(where):
+            assert call.on_bten()().dtype == call.on_aten()().dtype
+
+
+def test_gradients_pass_through_autocast():
+    x, weight = torch.ones(2, 3), torch.ones(3, 4, requires_grad=True)
+    with torch.autocast("cpu"):
+        product = torch.ops.bten.matmul(x, weight)
+    product.sum().backward()
+    assert (product.dtype, weight.grad.dtype) == (torch.bfloat16, torch.float32)
+    assert weight.grad.tolist() == [[2] * 4] * 3
