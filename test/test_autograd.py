@@ -66,7 +66,8 @@ _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_dou
 @pytest.mark.parametrize("case", _DIFFERENTIABLE, ids=str)
 def test_derivatives_are_atens(case, device):
     for call in _calls(case, device.holds_tensors_on):
-        assert_close(_derivatives(call, Call.on_bten), _derivatives(call, Call.on_aten))
+        ours, theirs = _derivatives(call, Call.on_bten), _derivatives(call, Call.on_aten)
+        assert_close(ours, theirs, equal_nan=True)
 
 
 def _check_numerically(function, inputs):

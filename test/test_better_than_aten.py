@@ -182,3 +182,18 @@ def test_update_scale_out_updates_the_tracker(device):
         out = torch.empty_like(scale)
         scale, _ = bten._amp_update_scale(scale, tracker, clean, 2.0, 0.5, 3, out=out)
     assert (scale.item(), tracker.item()) == (800, 1)
+
+
+@pytest.mark.parametrize("mode", ["trunc", "floor"])
+def test_bools_divide_with_rounding(mode, device):
+    x = torch.arange(67, device=device.holds_tensors_on) % 3 == 0
+    assert_same(bten.div(x, torch.ones_like(x), rounding_mode=mode), x)
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_a_0d_mask_adds_a_dimension_as_in_numpy(flag, device):
+    x, mask = torch.arange(6.0).view(2, 3), tensor(flag, device=device.holds_tensors_on)
+    there = x.to(mask.device)
+    assert_same(bten.index(there, [mask]), torch.from_numpy(x.numpy()[flag]))
+    assert_same(bten.index(there, [None, mask]), torch.from_numpy(x.numpy()[:, flag]))
+    assert_same(bten.index_put(there, [mask], there[0], accumulate=True), x + x[0] * flag)

@@ -151,22 +151,20 @@ def test_one_bad_index_is_found_wherever_it_is(name, dtype):
         assert_refused(INDEXERS[name](index), IndexError, says=(bad, 13))
 
 
-def test_uint8_mask_indexes_with_a_warning():
-    x, mask = torch.arange(4.0), tensor([1, 0, 2, 0], dtype=torch.uint8)
-    with pytest.warns(UserWarning, match="uint8"):
-        assert torch.ops.bten.index(x, [mask]).tolist() == [0, 2]
-    with pytest.warns(UserWarning, match="uint8"):
-        assert torch.ops.bten.index_put(x, [mask], tensor([7.0, 8])).tolist() == [7, 1, 8, 3]
+@pytest.mark.parametrize(
+    ("op", "rest", "want"),
+    [("index.Tensor", (), [0, 2]), ("index_put", (tensor([7.0, 8.0]),), [7, 1, 8, 3])],
+)
+def test_uint8_mask_indexes_with_a_warning(op, rest, want, capfd):
+    mask = tensor([1, 0, 2, 0], dtype=torch.uint8)
+    assert Call(op, (torch.arange(4.0), [mask], *rest)).on_bten()().tolist() == want
+    assert "uint8" in capfd.readouterr().err  # where torch.ops sends C++ warnings
 
 
 @pytest.mark.parametrize(
-    ("op", "arguments"),
-    [
-        ("index_put_", ([_FIRST], ones(1))),
-        (_FILL, (0, _FIRST, 1)),
-        (_MASKED_FILL, (_mask(4), 1)),
-    ],
+    ("op", "rest"),
+    [("index_put_", ([_FIRST], ones(1))), (_FILL, (0, _FIRST, 1)), (_MASKED_FILL, (_mask(4), 1))],
 )
-def test_filling_an_expanded_tensor_warns(op, arguments):
-    with pytest.warns(UserWarning, match="expanded"):
-        assert Call(op, (_overlapping(), *arguments)).on_bten()().tolist() == [1, 1, 1, 1]
+def test_filling_an_expanded_tensor_warns(op, rest, capfd):
+    assert Call(op, (_overlapping(), *rest)).on_bten()().tolist() == [1, 1, 1, 1]
+    assert "expanded" in capfd.readouterr().err

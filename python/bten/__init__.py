@@ -6,7 +6,7 @@ Importing this package registers `torch.ops.bten`. The functions here call those
 from bten import _library  # noqa: F401  (registers the operators, so it comes first)
 
 # isort: split
-from bten import _fakes  # noqa: F401
+from bten import _fakes, paddle  # noqa: F401
 from bten._arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
 from bten._dtypes import accumulate_type, cast
 from bten._indexing import (
@@ -45,8 +45,12 @@ from bten._math import (
 from bten._predicates import isfinite, isinf, isnan
 from bten._reductions import dot, matmul, mean, sum
 from bten._shapes import cat, empty, empty_like, flatten, full, full_like, reshape
+from bten.grad_scaler import GradScaler
+
+__version__ = "0.1.0"
 
 __all__ = [
+    "GradScaler",
     "_amp_foreach_non_finite_check_and_unscale_",
     "_amp_update_scale",
     "_amp_update_scale_",
@@ -94,6 +98,7 @@ __all__ = [
     "mean",
     "mul",
     "mul_",
+    "paddle",
     "put",
     "put_",
     "reshape",

@@ -73,7 +73,7 @@ class Operands:
     """Builds one call's operands. Equal arguments give equal operands, and indices and masks do not
     depend on the dtype.
 
-    `layout` is "contiguous", one of `LAYOUTS`, "mixed" (each tensor draws its own), "conj" or "neg".
+    `layout` is "contiguous", one of `LAYOUTS`, "mixed" (a draw for each tensor), "conj" or "neg".
     `n` is the size that a case sweeps. `tame` keeps values where every derivative is moderate.
     """
 

@@ -92,7 +92,7 @@ def _reduction(call: Call) -> Tensor:
 
 
 def _uint64_quotient(dividend: Tensor, divisor: Any) -> Tensor:
-    a, b = torch.broadcast_tensors(dividend, torch.as_tensor(divisor))
+    a, b = torch.ops.aten.broadcast_tensors([dividend, torch.as_tensor(divisor)])
     quotients = [x // y for x, y in zip(a.flatten().tolist(), b.flatten().tolist(), strict=True)]
     return torch.tensor(quotients, dtype=torch.uint64).view(a.shape)
 

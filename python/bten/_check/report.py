@@ -1,6 +1,5 @@
 """What the command line prints: tables for people, JSON for programs."""
 
-import importlib.metadata
 import json
 import platform
 import statistics
@@ -12,6 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from bten import __version__
 from bten._check.measure import Measurement
 from bten._ops import untyped_ops
 
@@ -30,7 +30,7 @@ class Row:
 
 def environment() -> dict[str, Any]:
     return {
-        "bten": importlib.metadata.version("bten"),
+        "bten": __version__,
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "machine": platform.machine(),
