@@ -1,0 +1,69 @@
+// Sums across the threads of a block, in a fixed order. Every thread must take part.
+#pragma once
+
+#include "core/arithmetic.h"
+#include "cuda/simt.h"
+
+namespace bten::cuda {
+
+// The value of the lane whose number differs from this one's by the bit `distance`.
+template <class V>
+BTEN_DEVICE V exchange(V value, int distance) {
+  struct Words {
+    uint32_t of[sizeof(V) / sizeof(uint32_t)];
+  };
+  auto words = reinterpret<Words>(value);
+#pragma unroll
+  for (uint32_t& word : words.of) word = shuffle_xor(word, distance);
+  return reinterpret<V>(words);
+}
+
+// The sum over each `group` consecutive threads, a power of two, in all of them.
+template <class V>
+BTEN_DEVICE V sum_in_groups(V value, int group) {
+  for (int distance = 1; distance < group && distance < kWarpSize; distance *= 2) {
+    value = plus(value, exchange(value, distance));
+  }
+  if (group <= kWarpSize) return value;
+
+  BTEN_SHARED SharedArray<V, kWarpsPerBlock> warp_sums;
+  if (thread_index() % kWarpSize == 0) warp_sums.set(thread_index() / kWarpSize, value);
+  block_barrier();
+  const int first = (thread_index() & -group) / kWarpSize;
+  value = warp_sums.get(first);
+  for (int warp = 1; warp < group / kWarpSize; ++warp) {
+    value = plus(value, warp_sums.get(first + warp));
+  }
+  block_barrier();  // the next call writes warp_sums again
+  return value;
+}
+
+struct Prefix {
+  int before;  // the sum over lower threads
+  int total;
+};
+
+// The caller puts a barrier between two calls.
+BTEN_DEVICE Prefix prefix_sum(int value) {
+  const int lane = thread_index() % kWarpSize, warp = thread_index() / kWarpSize;
+  int through = value;
+#pragma unroll
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const int lower = static_cast<int>(shuffle_up(through, distance));
+    if (lane >= distance) through += lower;
+  }
+
+  BTEN_SHARED SharedArray<int, kWarpsPerBlock> warp_totals;
+  if (lane == kWarpSize - 1) warp_totals.set(warp, through);
+  block_barrier();
+  Prefix prefix{through - value, 0};
+#pragma unroll
+  for (int other = 0; other < kWarpsPerBlock; ++other) {
+    const int total = warp_totals.get(other);
+    if (other < warp) prefix.before += total;
+    prefix.total += total;
+  }
+  return prefix;
+}
+
+}  // namespace bten::cuda

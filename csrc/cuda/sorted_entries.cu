@@ -1,0 +1,103 @@
+#include "cuda/sorted_entries.h"
+
+#include <numeric>
+
+#include "cuda/sort.h"
+
+namespace bten::cuda {
+namespace {
+
+struct WriteKeys {
+  Places places;
+  Divisor<uint64_t> granule;
+  Numbers keys, entries;
+
+  BTEN_DEVICE void operator()() const {
+    places.for_each([&](auto batch, const auto& at) {
+      const auto numbers = batch.positions();
+      batch.for_each([&](int step) {
+        keys.set(numbers[step], static_cast<int64_t>(granule.quotient(at[step].table)));
+        entries.set(numbers[step], numbers[step]);
+      });
+    });
+  }
+};
+
+// The offsets that entries can have: multiples of `granule` up to `last`. The sort's time grows
+// with the bits of their quotient.
+struct KeyRange {
+  int64_t granule = 0;
+  int64_t last = 0;
+
+  template <int N>
+  void include(const Loop<N>& loop, int k) {
+    for (int d = 0; d < loop.rank; ++d) {
+      granule = std::gcd(granule, loop.stride[d][k]);
+      last += (loop.size[d] - 1) * loop.stride[d][k];
+    }
+  }
+};
+
+template <class U>
+void sort_as(SortedEntries& sorted, const Places& places, int key_bits, Context& context) {
+  const auto allocate = [&] {
+    return Pairs<U>{context.scratch_array<U>(sorted.count), context.scratch_array<U>(sorted.count)};
+  };
+  const auto use = [&](Pairs<U> pairs) {
+    sorted.keys = {reinterpret_cast<char*>(pairs.keys), sizeof(U) == 8};
+    sorted.entries = {reinterpret_cast<char*>(pairs.values), sizeof(U) == 8};
+  };
+  const Pairs<U> pairs = allocate();
+  use(pairs);
+  launch(grid_for(sorted.count, Places::kTile),
+         WriteKeys{places, Divisor<uint64_t>::of(sorted.granule), sorted.keys, sorted.entries});
+  if (key_bits > 0 && sorted.count > 1) {
+    use(sort_pairs(pairs, allocate(), sorted.count, key_bits, context));
+  }
+}
+
+}  // namespace
+
+Loop<4> SortedScatter::over(int64_t rows) const {
+  Loop<4> loop;
+  int64_t columns = 1;
+  const auto add_slice = [&](const Loop<2>& slice) {
+    for (int d = 0; d < slice.rank; ++d) {
+      loop.add_outer(slice.size[d], {slice.stride[d][0], slice.stride[d][1], 0, columns});
+      columns *= slice.size[d];
+    }
+  };
+  add_slice(inner);
+  loop.add_outer(rows, {0, 0, 1, 0});
+  add_slice(outer);
+  return loop;
+}
+
+SortedScatter sort_entries(const IndexPlan& plan, Context& context) {
+  SortedScatter scatter;
+  IndexPlan entries = plan;
+  if (!context.output_overlaps_itself) {
+    std::swap(scatter.inner, entries.inner);
+    std::swap(scatter.outer, entries.outer);
+  }
+  const PlaceLoop loop = place_loop(entries);
+  KeyRange range;
+  range.include(loop, 1);
+  for (const Index& index : plan.indices) range.include(index.target, 0);
+
+  SortedEntries& sorted = scatter.sorted;
+  sorted.count = loop.count();
+  sorted.granule = std::max<int64_t>(range.granule, 1);
+  sorted.data_walk = Walk<1>(first_operands<1>(loop), context);
+  const int64_t last_key = range.last / sorted.granule;
+  const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(last_key)));
+  const Places places(loop, plan.indices, plan.entries, context);
+  if (std::max(last_key, sorted.count) <= tuning().narrow_limit) {
+    sort_as<uint32_t>(sorted, places, key_bits, context);
+  } else {
+    sort_as<uint64_t>(sorted, places, key_bits, context);
+  }
+  return scatter;
+}
+
+}  // namespace bten::cuda

@@ -1,0 +1,25 @@
+# Compiles csrc/cuda as host code, with the headers in ./cuda in place of those of the same name.
+# __init__.py runs this and passes DEFINES.
+CSRC := ../../csrc
+BUILD := ../../build/host_executor
+
+KERNELS := $(filter-out sort.cu,$(notdir $(wildcard $(CSRC)/cuda/*.cu)))
+OBJECTS := $(patsubst %,$(BUILD)/%.o,$(KERNELS) backend.cpp $(wildcard *.cpp))
+VPATH := $(CSRC)/cuda
+
+FLAGS := -std=c++20 -O1 -fPIC -fvisibility=hidden -ffp-contract=off -I. -I$(CSRC) $(DEFINES) \
+	-Wall -Wno-unknown-pragmas -Wno-psabi
+
+$(BUILD)/executor.so: $(OBJECTS)
+	$(CXX) -shared -Wl,--no-undefined $^ -o $@
+
+$(BUILD)/%.o: % $(BUILD)/flags
+	$(CXX) $(FLAGS) -MMD -MP -x c++ -c $< -o $@
+
+# Touched only when the flags change.
+$(BUILD)/flags: FORCE
+	@mkdir -p $(BUILD)
+	@echo '$(FLAGS)' | cmp -s - $@ || echo '$(FLAGS)' > $@
+
+.PHONY: FORCE
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,16 @@
+// The executor's settings and counters. __init__.py reaches them through the C functions.
+#pragma once
+
+#include "cuda/tuning.h"
+
+#define BTEN_EXECUTOR_API extern "C" __attribute__((visibility("default")))
+
+namespace bten::executor {
+
+// Fresh scratch is full of it: a huge float, and an index or a count far out of range.
+inline constexpr int kPoison = 0x7b;
+
+inline cuda::Tuning tuning;
+inline int64_t waits = 0;
+
+}  // namespace bten::executor
