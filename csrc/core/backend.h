@@ -32,6 +32,8 @@ class Context {
 
   // Two elements of the output may share an address, as in an expanded or unfolded view.
   bool output_overlaps_itself = false;
+  // torch.use_deterministic_algorithms is on. The CPU is deterministic either way.
+  bool deterministic = false;
 
  protected:
   ~Context() = default;
@@ -43,9 +45,7 @@ struct Backend {
   void (*copy)(const CopyPlan&, Context&);
   void (*concat)(const ConcatPlan&, Context&);
 
-  // Faults on a value out of range. Gather and scatter do so themselves.
-  void (*check_index)(const Index&, Context&);
-  // data = table[indices]
+  // data = table[indices]. All three fault on an index out of range.
   void (*gather)(const IndexPlan&, Context&);
   // table[indices] = data; the last duplicate wins.
   void (*scatter)(const IndexPlan&, Context&);

@@ -23,9 +23,9 @@ struct OnNumbers {
   template <class T>
   static constexpr bool kTakes = !kIsBool<T>;
 };
-struct OnRealNumbers {
+struct OnReals {
   template <class T>
-  static constexpr bool kTakes = !kIsBool<T> && !kIsComplex<T>;
+  static constexpr bool kTakes = !kIsComplex<T>;
 };
 struct OnInexact {
   template <class T>
@@ -82,8 +82,8 @@ BTEN_BINARY(Sub, OnNumbers, minus(a, b));
 BTEN_BINARY(AddScaled, OnEveryDtype, plus_scaled(a, b, k.first));
 BTEN_BINARY(Mul, OnEveryDtype, times(a, b));
 BTEN_BINARY(Div, OnInexact, divided(a, b));
-BTEN_BINARY(DivTrunc, OnRealNumbers, divided_toward_zero(a, b));
-BTEN_BINARY(DivFloor, OnRealNumbers, divided_downward(a, b));
+BTEN_BINARY(DivTrunc, OnReals, divided_toward_zero(a, b));
+BTEN_BINARY(DivFloor, OnReals, divided_downward(a, b));
 
 }  // namespace functor
 
@@ -94,9 +94,9 @@ BTEN_BINARY(DivFloor, OnRealNumbers, divided_downward(a, b));
 // here: see core/values.h and core/predicates.h.
 #define BTEN_FOR_EACH_MATH_OP(X) X(Exp) X(Log) X(Log1p) X(Tan)
 #define BTEN_FOR_EACH_FAST_MATH_OP(X) X(FastExp) X(FastLog) X(FastLog1p) X(FastTan)
-#define BTEN_FOR_EACH_ARITHMETIC_OP(X)                                                     \
-  X(Conj)                                                                                  \
-  X(ScaleThenShift) X(ShiftThenScale) X(Add) X(Sub) X(AddScaled) X(Mul) X(Div) X(DivTrunc) \
-      X(DivFloor)
+#define BTEN_FOR_EACH_ARITHMETIC_OP(X) \
+  X(Conj)                              \
+  X(ScaleThenShift)                    \
+  X(ShiftThenScale) X(Add) X(Sub) X(AddScaled) X(Mul) X(Div) X(DivTrunc) X(DivFloor)
 
 }  // namespace bten

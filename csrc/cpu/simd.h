@@ -60,6 +60,11 @@ BTEN_INLINE void copy_short(char* to, const char* from, int64_t bytes) {
   }
 }
 
+// Out of line, or every kernel's tail would be larger than its loop.
+[[gnu::noinline]] inline void copy_part_of_vector(char* to, const char* from, int64_t bytes) {
+  copy_short<kVectorBytes>(to, from, bytes);
+}
+
 // `x` in the low bytes of a `To`, or the low bytes of `x`. Other bytes are zero.
 template <class To, class From>
 BTEN_INLINE To resize_bytes(From x) {
@@ -92,7 +97,7 @@ BTEN_INLINE V load_first(const char* from, int64_t bytes) {
   return resize_bytes<V>(_mm512_maskz_loadu_epi8(low_bits(bytes), from));
 #else
   char padded[sizeof(V)] = {};
-  copy_short<sizeof(V)>(padded, from, bytes);
+  copy_part_of_vector(padded, from, bytes);
   return load<V>(padded);
 #endif
 }
@@ -110,7 +115,7 @@ BTEN_INLINE void store_first(char* to, V value, int64_t bytes) {
 #else
   char padded[sizeof(V)];
   store(padded, value);
-  copy_short<sizeof(V)>(to, padded, bytes);
+  copy_part_of_vector(to, padded, bytes);
 #endif
 }
 
@@ -159,7 +164,7 @@ BTEN_INLINE V lane_numbers() {
   return numbers;
 }
 
-// A bit for each lane of a comparison's result.
+// The sign bit of each lane, and so the truth of each lane of a comparison.
 template <class V>
 BTEN_INLINE uint64_t lane_bits(V condition) {
   [[maybe_unused]] constexpr int kWidth = sizeof(Lane<V>);
@@ -174,7 +179,7 @@ BTEN_INLINE uint64_t lane_bits(V condition) {
   if constexpr (sizeof(V) == 32 && kWidth == 1)
     return static_cast<uint32_t>(_mm256_movemask_epi8(x));
   if constexpr (sizeof(V) == 32 && kWidth == 2)
-    return _pext_u32(_mm256_movemask_epi8(x), 0x55555555);
+    return _pext_u32(_mm256_movemask_epi8(x), 0xaaaaaaaa);
   if constexpr (sizeof(V) == 32 && kWidth == 4) return _mm256_movemask_ps(_mm256_castsi256_ps(x));
   if constexpr (sizeof(V) == 32 && kWidth == 8) return _mm256_movemask_pd(_mm256_castsi256_pd(x));
 #endif
@@ -184,7 +189,7 @@ BTEN_INLINE uint64_t lane_bits(V condition) {
   if constexpr (sizeof(V) == 16 && kWidth == 8) return _mm_movemask_pd(_mm_castsi128_pd(x));
 #endif
   uint64_t bits = 0;
-  for (int i = 0; i < kLanes<V>; ++i) bits |= static_cast<uint64_t>(condition[i] & 1) << i;
+  for (int i = 0; i < kLanes<V>; ++i) bits |= static_cast<uint64_t>(condition[i] < 0) << i;
   return bits;
 }
 
@@ -221,7 +226,10 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
                                : BTEN_WIDEST(cvtepu##from##_epi##to)(in_register(x))); \
   }
   BTEN_WIDEN(8, 16)
-  BTEN_WIDEN(8, 32) BTEN_WIDEN(8, 64) BTEN_WIDEN(16, 32) BTEN_WIDEN(16, 64) BTEN_WIDEN(32, 64)
+  BTEN_WIDEN(8, 32)
+  BTEN_WIDEN(8, 64)
+  BTEN_WIDEN(16, 32)
+  BTEN_WIDEN(16, 64) BTEN_WIDEN(32, 64)
 #undef BTEN_WIDEN
 #endif
 #if BTEN_AVX512
@@ -262,6 +270,9 @@ struct Exact<V, false> {
 #ifdef BTEN_WIDEST
     if constexpr (kFloats) return BTEN_WIDEST(fmadd_ps)(a, b, c);
     if constexpr (kDoubles) return BTEN_WIDEST(fmadd_pd)(a, b, c);
+#elif defined(__aarch64__)
+    if constexpr (kFloats) return vfmaq_f32(c, a, b);
+    if constexpr (kDoubles) return vfmaq_f64(c, a, b);
 #endif
     for (int i = 0; i < kLanes<V>; ++i) a[i] = std::fma(a[i], b[i], c[i]);
     return a;

@@ -31,6 +31,8 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 // cpu/dispatch.cpp checks for the same features.
@@ -43,3 +45,6 @@
 
 // A lambda in a hot loop.
 #define BTEN_LAMBDA __attribute__((always_inline))
+
+// Before a short loop over registers.
+#define BTEN_UNROLL _Pragma("GCC unroll 16")

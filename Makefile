@@ -1,0 +1,44 @@
+# `make run` and `make test` set up all they need. PYTHON=... uses an existing environment instead
+# of .venv, and installs nothing. Settings of your own can go in local.mk.
+-include local.mk
+
+ifdef PYTHON
+ENVIRONMENT :=
+else
+PYTHON := .venv/bin/python
+ENVIRONMENT := .venv/.installed
+endif
+
+# torch looks for ninja on the PATH.
+export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON)))):$(PATH)
+export PYTHONPATH := $(CURDIR)/python
+export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+.PHONY: run test test-paddle build clean
+
+run: build
+	$(PYTHON) -m bten check $(ARGS)
+
+test: build
+	$(PYTHON) -m pytest -q $(ARGS)
+
+# Paddle gets an environment of its own, unless PADDLE_PYTHON names one.
+test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
+	PADDLE_PYTHON=$(or $(PADDLE_PYTHON),.venv-paddle/bin/python) \
+	  $(PYTHON) -m pytest -q test/paddle_reference/compare.py $(ARGS)
+
+build: $(ENVIRONMENT)
+	$(PYTHON) setup.py --quiet build_ext --inplace
+
+clean:
+	rm -rf build python/bten/_C.so
+
+.venv/.installed: requirements.txt
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet -r requirements.txt
+	touch $@
+
+.venv-paddle/.installed:
+	python3 -m venv .venv-paddle
+	.venv-paddle/bin/python -m pip install --quiet paddlepaddle==3.3.1 setuptools
+	touch $@

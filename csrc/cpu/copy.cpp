@@ -1,0 +1,50 @@
+// Strided copies: clone, fill, flip and transposition.
+#include "cpu/kernels.h"
+#include "cpu/nest_copier.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+constexpr int64_t kTileBytes = int64_t{64} * 1024;
+
+// A short run that both sides share is one wide cell, which frees a dimension for the tile.
+bool joins_first_dimension(const Loop<2>& loop, int width) {
+  return loop.rank > 1 && loop.stride[0][0] == width && loop.stride[0][1] == width &&
+         loop.size[0] * width <= kCacheLine;
+}
+
+Tiling<2> tiles_of(const Loop<2>& loop, bool joined, int64_t cell) {
+  Tiling<2> tiling(loop, joined ? 1 : 0);
+  tiling.cut(static_cast<int64_t>(std::bit_floor<uint64_t>(kTileBytes / cell)));
+  return tiling;
+}
+
+Step step_along(const Loop<2>& loop, int dimension) {
+  return {loop.stride[dimension][0], loop.stride[dimension][1]};
+}
+
+}  // namespace
+
+NestCopier::NestCopier(const Loop<2>& loop, int width, int64_t repeats)
+    : cell_(joins_first_dimension(loop, width) ? loop.size[0] * width : width),
+      tiling_(tiles_of(loop, cell_ != width, cell_)),
+      copier_(cell_, step_along(tiling_.loop, 0), step_along(tiling_.loop, 1), tiling_.columns,
+              tiling_.rows, tiling_.count * repeats) {}
+
+void NestCopier::copy_tiles(char* to, const char* from, int64_t begin, int64_t end) const {
+  if (tiling_.count == 1) return copier_(to, from, tiling_.columns, tiling_.rows);
+  tiling_.for_each(begin, end, [&](const auto& at, int64_t columns, int64_t rows) BTEN_LAMBDA {
+    copier_(to + at[0], from + at[1], columns, rows);
+  });
+}
+
+void copy(const CopyPlan& plan, Context& context) {
+  const NestCopier copier(plan.loop, plan.width, 1);
+  const int threads = writers_for(2 * plan.loop.count() * plan.width, copier.tiles(), context);
+  parallel_ranges(copier.tiles(), threads, [&](int64_t begin, int64_t end) {
+    copier.copy_tiles(plan.to, plan.from, begin, end);
+  });
+}
+
+}  // namespace bten::cpu::BTEN_ISA

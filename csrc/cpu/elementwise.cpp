@@ -1,0 +1,57 @@
+#include "cpu/elementwise.h"
+
+#include "cpu/kernels.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+// Without masked loads and stores, the tail of a row costs as much as several vectors.
+bool is_short_row(int64_t bytes) {
+  return bytes < kVectorBytes || (!BTEN_AVX512 && bytes % kVectorBytes != 0 && bytes < 256);
+}
+
+}  // namespace
+
+Elementwise::Elementwise(const Loop<3>& loop, int width)
+    : tiling_(loop), flat_(tiling_.loop.rank > 1 && is_short_row(tiling_.loop.size[0] * width)) {}
+
+TileForm Elementwise::form_of(int k, const Operand& operand) const {
+  const Loop<3>& loop = tiling_.loop;
+  if (operand.is_splat || operand.data == nullptr)
+    return {0, loop.stride[1][k], 1, tiling_.rows, tiling_.count, false};
+  return {loop.stride[0][k], loop.stride[1][k], tiling_.columns,
+          tiling_.rows,      tiling_.count,     flat_};
+}
+
+void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
+                      const Element* constants, int64_t cost, Context& context) {
+  int widest = 1;
+  for (const Operand& operand : operands) {
+    if (operand.data != nullptr && (!operand.is_splat || tiling_.loop.rank > 1)) {
+      widest = std::max(widest, operand.route.widest());
+    }
+  }
+  tiling_.cut(kStageBytes / widest);
+  flat_ &= tiling_.columns == tiling_.loop.size[0];
+
+  const int threads = writers_for(tiling_.loop.count() * cost, tiling_.count, context);
+  parallel_ranges(tiling_.count, threads, [&](int64_t begin, int64_t end) {
+    const auto& [out, a, b] = operands;
+    Stage out_stage(Stage::Out, out.route, form_of(0, out));
+    Stage a_stage(Stage::In, a.route, form_of(1, a));
+    Stage b_stage(Stage::In, b.route, form_of(2, b));
+    tiling_.for_each(begin, end, [&](const auto& at, int64_t columns, int64_t rows) BTEN_LAMBDA {
+      char* to = const_cast<char*>(operands[0].data) + at[0];
+      const auto read = [&](int k, Stage& stage) BTEN_LAMBDA {
+        const Operand& in = operands[k];
+        return in.data ? stage.read(in.data + at[k], in.is_splat ? 1 : columns, rows) : Rows{};
+      };
+      kernel({out_stage.target(to, columns), read(1, a_stage), read(2, b_stage),
+              flat_ ? columns * rows : columns, flat_ ? 1 : rows, constants});
+      out_stage.write(to, columns, rows);
+    });
+  });
+}
+
+}  // namespace bten::cpu::BTEN_ISA

@@ -1,0 +1,68 @@
+// data = table[indices]
+#include "cpu/indices.h"
+#include "cpu/kernels.h"
+#include "cpu/nest_copier.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+// False if an index is out of range.
+template <class Move>
+bool gather_share(const Share& share, Move move) {
+  const IndexPlan& plan = share.plan;
+  const Loop<1>& entries = plan.data.loop;
+  const int64_t step = entries.stride[0][0];
+  const bool misses_cache = plan.table_bytes / plan.outer.count() > kCachedTableBytes;
+  const int64_t ahead = misses_cache ? rows_ahead(move.span()) : 0;
+
+  const auto gather_run = [=](char* to, const char* table, const int64_t* offsets,
+                              int64_t count) BTEN_LAMBDA {
+    run_behind(
+        count, ahead,
+        [=](int64_t i) BTEN_LAMBDA { prefetch_row<false>(table + offsets[i], move.span()); },
+        [=](int64_t i) BTEN_LAMBDA { move(to + i * step, table + offsets[i]); });
+  };
+
+  EntryOffsets offsets;
+  int64_t first = 0, count = 0, run = 0;
+  bool good = true;
+  share.for_each_block(
+      [&](int64_t begin, int64_t length) {
+        first = begin;
+        count = length;
+        // What is left of the run of the output in which the block starts.
+        run = entries.rank > 1 ? entries.size[0] - begin % entries.size[0] : length;
+        return good = resolve_entries(plan, begin, length, offsets.at);
+      },
+      [&](int64_t table_offset, int64_t data_offset) BTEN_LAMBDA {
+        for (int64_t done = 0, length = run; done < count;
+             done += length, length = entries.size[0]) {
+          const int64_t at = entries.rank > 1 ? entries.offsets_at(first + done)[0] : first * step;
+          length = std::min(length, count - done);
+          gather_run(plan.data.data + data_offset + at, plan.table + table_offset,
+                     offsets.at + done, length);
+        }
+      });
+  return good;
+}
+
+}  // namespace
+
+void gather(const IndexPlan& plan, Context& context) {
+  const int threads = threads_for(cost_of(plan), std::numeric_limits<int>::max());
+  std::atomic<bool> bad = false;
+  parallel_tasks(threads, [&](int part) {
+    Share share(plan, plan.inner);
+    if (!share.divide_slices(part, threads)) {
+      share.entry_begin = part_start(plan.entries, part, threads);
+      share.entry_end = part_start(plan.entries, part + 1, threads);
+    }
+    with_row_move(exchanged(share.inner), width_of(plan.dtype), plan.entries, [&](auto move) {
+      if (!gather_share(share, move)) bad = true;
+    });
+  });
+  if (bad) check_indices(plan, context);
+}
+
+}  // namespace bten::cpu::BTEN_ISA

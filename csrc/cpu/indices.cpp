@@ -1,0 +1,120 @@
+#include "cpu/indices.h"
+
+#include "core/arithmetic.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+using Offsets = Vec<int64_t>;
+constexpr int kOffsetLanes = kLanes<Offsets>;
+
+// Calls use(i, the values from i on, made non-negative). False if one is out of range.
+template <class T, class Use>
+BTEN_INLINE bool wrap_values(const char* values, int64_t count, int64_t bound, const Use& use) {
+  constexpr int64_t kWidth = sizeof(T);
+  Offsets negative_if_bad{};
+  for_each_vector<kOffsetLanes>(count, [&](int64_t i, auto lanes) BTEN_LAMBDA {
+    // The next block arrives while this one is being used.
+    __builtin_prefetch(values + (i + kEntriesPerBlock) * kWidth);
+    const Offsets raw = convert<int64_t>(load_values<T, kOffsetLanes>(values + i * kWidth, lanes));
+    const Offsets wrapped = raw < 0 ? plus(raw, splat<Offsets>(bound)) : raw;
+    negative_if_bad |= wrapped | minus(splat<Offsets>(bound - 1), wrapped);
+    use(i, wrapped);
+  });
+  return !any(negative_if_bad < 0);
+}
+
+template <class Use>
+BTEN_INLINE bool wrap_block(const Index& index, int64_t begin, int64_t count, const Use& use) {
+  alignas(kCacheLine) char buffer[kEntriesPerBlock * sizeof(int64_t)];
+  const char* values = SequenceReader(index.values, index.width).read(begin, count, buffer);
+  return index.width == 8 ? wrap_values<int64_t>(values, count, index.bound, use)
+                          : wrap_values<int32_t>(values, count, index.bound, use);
+}
+
+template <bool First>
+bool add_offsets(const Index& index, int64_t begin, int64_t count, int64_t* offsets) {
+  const auto add = [offsets](int64_t i, Offsets part) BTEN_LAMBDA {
+    store(offsets + i, First ? part : plus(load<Offsets>(offsets + i), part));
+  };
+  const int64_t stride = index.target.stride[0][0];
+  if (index.target.rank > 1) {
+    return wrap_block(index, begin, count, [&](int64_t i, Offsets values) BTEN_LAMBDA {
+      for (int lane = 0; lane < kOffsetLanes; ++lane) {
+        values[lane] =
+            index.target.offsets_at(std::clamp<int64_t>(values[lane], 0, index.bound - 1))[0];
+      }
+      add(i, values);
+    });
+  }
+  if (std::has_single_bit(static_cast<uint64_t>(stride))) {
+    const int shift = std::countr_zero(static_cast<uint64_t>(stride));
+    return wrap_block(index, begin, count,
+                      [&](int64_t i, Offsets values) BTEN_LAMBDA { add(i, values << shift); });
+  }
+  return wrap_block(index, begin, count, [&](int64_t i, Offsets values) BTEN_LAMBDA {
+    add(i, times(values, splat<Offsets>(stride)));
+  });
+}
+
+void raise_first_bad(const Index& index, int64_t count, Context& context) {
+  int64_t value = 0;
+  for (int64_t i = 0; i < count && value >= -index.bound && value < index.bound; ++i) {
+    const char* at = index.values.data + index.values.loop.offsets_at(i)[0];
+    value = index.width == 8 ? load<int64_t>(at) : load<int32_t>(at);
+  }
+  context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension});
+}
+
+void check_index(const Index& index, Context& context) {
+  const int64_t count = index.values.loop.count();
+  std::atomic<bool> bad = false;
+  parallel_ranges(count, threads_for(count * index.width, count), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i += kEntriesPerBlock) {
+      const int64_t length = std::min(kEntriesPerBlock, end - i);
+      if (!wrap_block(index, i, length, [](int64_t, Offsets) BTEN_LAMBDA {})) bad = true;
+    }
+  });
+  if (bad) raise_first_bad(index, count, context);
+}
+
+}  // namespace
+
+bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_t* offsets) {
+  bool good = add_offsets<true>(plan.indices[0], begin, count, offsets);
+  for (const Index& index : plan.indices.subspan(1)) {
+    good &= add_offsets<false>(index, begin, count, offsets);
+  }
+  return good;
+}
+
+void check_indices(const IndexPlan& plan, Context& context) {
+  for (const Index& index : plan.indices) check_index(index, context);
+}
+
+int64_t cost_of(const IndexPlan& plan) {
+  const int64_t per_entry = plan.table_bytes > kCachedTableBytes ? 2 * kCacheLine : kCacheLine / 2;
+  const int64_t row_bytes = plan.inner.count() * width_of(plan.dtype);
+  return plan.outer.count() * plan.entries * std::max(per_entry, 2 * row_bytes);
+}
+
+bool Share::divide_slices(int part, int parts) {
+  constexpr int64_t kEvenEnough = 4, kBytesEach = 2048;
+  if (parts == 1) return true;
+  if (outer_end % parts == 0 || outer_end >= kEvenEnough * parts) {
+    outer_begin = part_start(outer_end, part, parts);
+    outer_end = part_start(outer_end, part + 1, parts);
+    return true;
+  }
+  if (inner.count() * width_of(real_dtype(plan.dtype)) < kBytesEach * parts) return false;
+  const auto d = std::max_element(inner.size, inner.size + inner.rank) - inner.size;
+  if (inner.size[d] < parts) return false;
+  const int64_t first = part_start(inner.size[d], part, parts);
+  start = {first * inner.stride[d][0], first * inner.stride[d][1]};
+  inner.size[d] = part_start(inner.size[d], part + 1, parts) - first;
+  inner.rebuild_from(0);
+  return true;
+}
+
+}  // namespace bten::cpu::BTEN_ISA

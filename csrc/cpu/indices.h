@@ -1,0 +1,63 @@
+// Turns indices into offsets a block at a time, and divides an IndexPlan among threads.
+#pragma once
+
+#include "cpu/sequence.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+inline constexpr int64_t kEntriesPerBlock = 1024;
+using EntryOffsets = OffsetBuffer<kEntriesPerBlock>;
+
+// A smaller table stays in the core's own caches, where prefetching only costs.
+inline constexpr int64_t kCachedTableBytes = int64_t{1024} * 1024;
+
+// Lists the table offsets of entries [begin, begin + count). False if an index is out of range.
+bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_t* offsets);
+
+// Faults on the first index that is out of range, if any is.
+void check_indices(const IndexPlan& plan, Context& context);
+
+// What the plan costs, in bytes of streaming work.
+int64_t cost_of(const IndexPlan& plan);
+
+// One thread's part of an IndexPlan.
+struct Share {
+  Share(const IndexPlan& whole, const Loop<2>& row)
+      : plan(whole), outer_end(whole.outer.count()), entry_end(whole.entries) {
+    for (int d = 0; d < row.rank; ++d) inner.add_outer(row.size[d], row.stride[d]);
+  }
+
+  // Narrows the share to some of every slice, if the slices are large enough to divide. Such
+  // shares never meet in the table, whatever the indices.
+  bool divide_slices(int part, int parts);
+
+  // Calls prepare(first entry, count) for a block of entries, and then visit(offsets into table
+  // and data) for the slices that it applies to. Each slice sees the blocks in order.
+  template <class Prepare, class Visit>
+  BTEN_INLINE void for_each_block(const Prepare& prepare, const Visit& visit) const {
+    const bool one_block = entry_end - entry_begin <= kEntriesPerBlock;
+    const int64_t slices = one_block ? outer_end - outer_begin : slices_per_pass();
+    for (int64_t slice = outer_begin; slice < outer_end; slice += slices) {
+      for (int64_t entry = entry_begin; entry < entry_end; entry += kEntriesPerBlock) {
+        if (!prepare(entry, std::min(kEntriesPerBlock, entry_end - entry))) return;
+        for_each_iteration(plan.outer, slice, std::min(slices, outer_end - slice),
+                           [&](auto at) BTEN_LAMBDA { visit(at[0] + start[0], at[1] + start[1]); });
+      }
+    }
+  }
+
+  const IndexPlan& plan;
+  Loop<2> inner;
+  Loop<2>::Offsets start{};  // of `inner`
+  int64_t outer_begin = 0, outer_end;
+  int64_t entry_begin = 0, entry_end;
+
+ private:
+  // As many as stay in the cache while the entries go by, to share the work of resolving them.
+  int64_t slices_per_pass() const {
+    constexpr int64_t kPassBytes = int64_t{32} * 1024;
+    return std::max<int64_t>(1, kPassBytes * plan.outer.count() / plan.table_bytes);
+  }
+};
+
+}  // namespace bten::cpu::BTEN_ISA

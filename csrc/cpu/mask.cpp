@@ -1,0 +1,217 @@
+// Count, scan, write: the one primitive under every operator that selects by a mask.
+#include "cpu/kernels.h"
+#include "cpu/nest_copier.h"
+#include "cpu/packer.h"
+#include "cpu/sequence.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+constexpr int64_t kMostPositions = 4096;  // in a block
+constexpr int64_t kMostBytes =
+    int64_t{64} * 1024;  // of rows in a block, so that threads share them
+
+struct Scan {
+  int64_t positions, block, blocks;
+  int64_t* selected_before;  // each block, and the end
+
+  int64_t length(int64_t b) const { return std::min(block, positions - b * block); }
+  int64_t selected_in(int64_t b) const { return selected_before[b + 1] - selected_before[b]; }
+};
+
+const Scan& scan_of(const MaskPlan& plan) {
+  return *static_cast<const Scan*>(plan.scan);
+}
+
+int64_t row_bytes(const MaskPlan& plan) {
+  return plan.row.count() * plan.width;
+}
+
+// One thread's blocks.
+struct Stretch {
+  const MaskPlan& plan;
+  int64_t begin, end;
+
+  // Calls visit(block number, its mask bytes) for those that select anything.
+  template <class Visit>
+  void for_each_block(const Visit& visit) const {
+    const Scan& scan = scan_of(plan);
+    SequenceReader mask(plan.mask, 1);
+    char buffer[kMostPositions];
+    for (int64_t b = begin; b < end; ++b) {
+      if (scan.selected_in(b) != 0) visit(b, mask.read(b * scan.block, scan.length(b), buffer));
+    }
+  }
+};
+
+// Gives each thread blocks of about equal cost, however the selected rows cluster.
+template <class Body>
+void share_blocks(const MaskPlan& plan, int64_t bytes_per_row, Context& context, const Body& body) {
+  const Scan& scan = scan_of(plan);
+  const auto cost_before = [&](int64_t b) {
+    return b * scan.block * 2 + scan.selected_before[b] * bytes_per_row * 2;
+  };
+  const int64_t cost = cost_before(scan.blocks);
+  const int threads = writers_for(cost, scan.blocks, context);
+  const auto first_block = [&](int part) {
+    const int64_t target = part_start(cost, part, threads);
+    const int64_t* before = scan.selected_before;
+    return std::partition_point(
+               before, before + scan.blocks,
+               [&](const int64_t& entry) { return cost_before(&entry - before) < target; }) -
+           before;
+  };
+  parallel_tasks(threads, [&](int part) {
+    body(Stretch{plan, first_block(part), first_block(part + 1)});
+  });
+}
+
+// For rows that are one element of `Width` bytes, in long contiguous runs.
+template <bool Spread, int Width>
+void move_elements(const Stretch& stretch) {
+  const MaskPlan& plan = stretch.plan;
+  const Scan& scan = scan_of(plan);
+  // Vectors run past the elements they move, which must not reach another thread's.
+  const char* end = plan.packed + scan.selected_before[stretch.end] * Width;
+  stretch.for_each_block([&](int64_t b, const char* mask) {
+    char* packed = plan.packed + scan.selected_before[b] * Width;
+    const bool sparse = scan.selected_in(b) * kWord < scan.length(b) * (Width > 2 ? Width / 2 : 1);
+    for_each_run(plan.dense.loop, b * scan.block, scan.length(b),
+                 [&](auto at, int64_t done, int64_t length) BTEN_LAMBDA {
+                   char* dense = plan.dense.data + at[0];
+                   const char* bytes = mask + done;
+                   char* next = packed;
+                   int64_t i = 0;
+                   for (; !sparse && i + kWord <= length && end - next >= int64_t{kWord} * Width;
+                        i += kWord) {
+                     next = Packer<Width>::template by_vector<Spread>(dense + i * Width, next,
+                                                                      nonzero_bits(bytes + i));
+                   }
+                   for (; i < length; i += kWord) {
+                     next = Packer<Width>::template one_by_one<Spread>(
+                         dense + i * Width, next, nonzero_bits(bytes + i, length - i));
+                   }
+                   packed = next;
+                 });
+  });
+}
+
+// The offsets in `loop` of the positions that block `b` selects.
+void list_selected(const Loop<1>& loop, const Scan& scan, int64_t b, const char* mask,
+                   int64_t* offsets) {
+  const int64_t length = scan.length(b);
+  list_offsets(loop, b * scan.block, length, offsets);
+  OffsetPacker packer(offsets);
+  for (int64_t i = 0; i < length; i += kWord) packer.keep(nonzero_bits(mask + i, length - i));
+}
+
+// For any other rows: lists where the selected ones lie, then moves them.
+template <bool Spread, class Move>
+void move_rows(const Stretch& stretch, Move move) {
+  const MaskPlan& plan = stretch.plan;
+  const Scan& scan = scan_of(plan);
+  const int64_t bytes = row_bytes(plan);
+  const int64_t ahead = move.span() > 1 ? rows_ahead(move.span()) : 0;
+  OffsetBuffer<kMostPositions> offsets;
+  stretch.for_each_block([&](int64_t b, const char* mask) {
+    list_selected(plan.dense.loop, scan, b, mask, offsets.at);
+    char* dense = plan.dense.data;
+    char* packed = plan.packed + scan.selected_before[b] * bytes;
+    run_behind(
+        scan.selected_in(b), ahead,
+        [&](int64_t i) BTEN_LAMBDA { prefetch_row<Spread>(dense + offsets.at[i], move.span()); },
+        [&](int64_t i) BTEN_LAMBDA {
+          if constexpr (Spread) {
+            move(dense + offsets.at[i], packed + i * bytes);
+          } else {
+            move(packed + i * bytes, dense + offsets.at[i]);
+          }
+        });
+  });
+}
+
+// The elements of a row as (to, from).
+template <bool Spread>
+Loop<2> row_copy(const MaskPlan& plan) {
+  Loop<2> loop;
+  int64_t packed_stride = plan.width;
+  for (int d = 0; d < plan.row.rank; ++d) {
+    loop.add_outer(plan.row.size[d], {packed_stride, plan.row.stride[d][0]});
+    packed_stride *= plan.row.size[d];
+  }
+  return Spread ? exchanged(loop) : loop;
+}
+
+template <bool Spread>
+void move_selected(const MaskPlan& plan, Context& context) {
+  const int64_t rows = selected_rows(plan, context), needed = rows * plan.row.count();
+  if (needed > plan.packed_elements) {
+    context.raise({Fault::SourceTooShort, needed, plan.packed_elements});
+  }
+  const int64_t bytes = row_bytes(plan);
+  const Loop<1>& dense = plan.dense.loop;
+  const bool in_runs = plan.row.is_run(0, plan.width) && dense.stride[0][0] == bytes &&
+                       (dense.rank == 1 || dense.size[0] >= kWord);
+  share_blocks(plan, bytes, context, [&](const Stretch& stretch) {
+    switch (in_runs ? bytes : 0) {
+      case 1: return move_elements<Spread, 1>(stretch);
+      case 2: return move_elements<Spread, 2>(stretch);
+      case 4: return move_elements<Spread, 4>(stretch);
+      case 8: return move_elements<Spread, 8>(stretch);
+      default:
+        with_row_move(row_copy<Spread>(plan), plan.width, rows,
+                      [&](auto move) { move_rows<Spread>(stretch, move); });
+    }
+  });
+}
+
+}  // namespace
+
+void scan_mask(MaskPlan& plan, Context& context) {
+  const int64_t positions = plan.mask.loop.count();
+  const int64_t block = std::clamp<int64_t>(kMostBytes / row_bytes(plan), 1, kMostPositions);
+  const int64_t blocks = divide_up(positions, block);
+  char* memory = context.scratch(int64_t{sizeof(Scan)} + (blocks + 1) * 8);
+  auto* counts = reinterpret_cast<int64_t*>(memory + sizeof(Scan));
+  const Scan& scan = *new (memory) Scan{positions, block, blocks, counts};
+  plan.scan = memory;
+
+  parallel_ranges(blocks, threads_for(positions, blocks), [&](int64_t begin, int64_t end) {
+    SequenceReader mask(plan.mask, 1);
+    char buffer[kMostPositions];
+    for (int64_t b = begin; b < end; ++b) {
+      counts[b + 1] = count_nonzero(mask.read(b * block, scan.length(b), buffer), scan.length(b));
+    }
+  });
+  counts[0] = 0;
+  for (int64_t b = 0; b < blocks; ++b) counts[b + 1] += counts[b];
+}
+
+int64_t selected_rows(const MaskPlan& plan, Context&) {
+  return scan_of(plan).selected_before[scan_of(plan).blocks];
+}
+
+void compact(const MaskPlan& plan, Context& context) {
+  move_selected<false>(plan, context);
+}
+
+void expand(const MaskPlan& plan, Context& context) {
+  move_selected<true>(plan, context);
+}
+
+void list_positions(const MaskPlan& plan, Context& context) {
+  const Scan& scan = scan_of(plan);
+  Loop<1> numbers;
+  numbers.add_outer(scan.positions, {1});
+  share_blocks(plan, sizeof(int64_t), context, [&](const Stretch& stretch) {
+    OffsetBuffer<kMostPositions> offsets;
+    stretch.for_each_block([&](int64_t b, const char* mask) {
+      list_selected(numbers, scan, b, mask, offsets.at);
+      std::copy_n(offsets.at, scan.selected_in(b),
+                  reinterpret_cast<int64_t*>(plan.packed) + scan.selected_before[b]);
+    });
+  });
+}
+
+}  // namespace bten::cpu::BTEN_ISA

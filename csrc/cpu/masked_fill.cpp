@@ -1,0 +1,82 @@
+// out = mask ? value : in
+#include "cpu/elementwise.h"
+#include "cpu/kernels.h"
+#include "cpu/moves.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+template <class T>
+void blend_rows(const RowsCall& call) {
+  constexpr int64_t kWidth = sizeof(T);
+  const int64_t columns = call.columns;
+  const T value = call.constants->as<T>();
+  for_each_row(call, [=](char* out, const char* in, const char* mask) BTEN_LAMBDA {
+    if constexpr (kIsComplex<T>) {
+      for (int64_t i = 0; i < columns; ++i) {
+        store(out + i * kWidth, mask[i] != 0 ? value : load<T>(in + i * kWidth));
+      }
+    } else {
+      using V = Vec<T>;
+      for_each_vector<kLanes<V>>(columns, [=](int64_t i, auto lanes) BTEN_LAMBDA {
+        const V chosen = convert<T>(load_lanes<Like<uint8_t, V>>(mask + i, lanes));
+        const V kept = load_lanes<V>(in + i * kWidth, lanes);
+        store_lanes(out + i * kWidth, chosen != 0 ? splat<V>(value) : kept, lanes);
+      });
+    }
+  });
+}
+
+// For a mask that is constant along each row. In place, a row that stays is not even read.
+template <class T>
+void choose_rows(const RowsCall& call) {
+  const int64_t bytes = call.columns * int64_t{sizeof(T)};
+  const Element value = *call.constants;
+  with_move(bytes, [&](auto move) BTEN_LAMBDA {
+    for_each_row(call, [&](char* out, const char* in, const char* mask) BTEN_LAMBDA {
+      if (*mask != 0) {
+        FillMove{sizeof(T), bytes}(out, value.bytes);
+      } else if (out != in) {
+        move(out, in);
+      }
+    });
+  });
+}
+
+template <class T>
+void fill_as(const MaskedFillPlan& plan, Context& context) {
+  Element value;
+  std::memcpy(value.bytes, plan.value, sizeof(T));
+  Elementwise elementwise(plan.loop, sizeof(T));
+  const bool by_row = elementwise.is_constant_along_rows(2);
+  const Route bits = Route::direct(kDtypeOf<T>);
+  elementwise.run(
+      by_row ? choose_rows<T> : blend_rows<T>,
+      {{{plan.out, bits}, {plan.in, bits}, {plan.mask, Route::direct(Dtype::Bool), by_row}}},
+      &value, 2 * sizeof(T) + 1, context);
+}
+
+// Rewriting an element that stays could undo the filling of another at the same address.
+void fill_overlapping(const MaskedFillPlan& plan) {
+  const int64_t count = plan.loop.count();
+  for (int64_t i = 0; i < count; ++i) {
+    const auto at = plan.loop.offsets_at(i);
+    if (plan.mask[at[2]] != 0) std::memcpy(plan.out + at[0], plan.value, plan.width);
+  }
+}
+
+}  // namespace
+
+void masked_fill(const MaskedFillPlan& plan, Context& context) {
+  if (context.output_overlaps_itself) return fill_overlapping(plan);
+  switch (plan.width) {
+    case 1: return fill_as<uint8_t>(plan, context);
+    case 2: return fill_as<uint16_t>(plan, context);
+    case 4: return fill_as<uint32_t>(plan, context);
+    case 8: return fill_as<uint64_t>(plan, context);
+    default: return fill_as<Complex<double>>(plan, context);
+  }
+}
+
+}  // namespace bten::cpu::BTEN_ISA

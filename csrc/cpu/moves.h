@@ -1,0 +1,124 @@
+// Copies a run of bytes whose length is fixed for a whole loop, without branching on that length.
+#pragma once
+
+#include "cpu/simd.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+template <int Bytes>
+BTEN_INLINE void move_chunk(char* to, const char* from) {
+  if constexpr (Bytes > kVectorBytes) {
+    move_chunk<Bytes / 2>(to, from);
+    move_chunk<Bytes / 2>(to + Bytes / 2, from + Bytes / 2);
+  } else if constexpr (Bytes > 8) {
+    store(to, load<Vec<char, Bytes>>(from));
+  } else {
+    std::memcpy(to, from, Bytes);
+  }
+}
+
+// Every move says by `span()` how many bytes from an address are worth prefetching.
+template <int Bytes>
+struct ExactMove {
+  static constexpr int64_t span() { return 1; }
+  BTEN_INLINE void operator()(char* to, const char* from) const { move_chunk<Bytes>(to, from); }
+};
+
+// Between one and two chunks, as two moves that may overlap.
+template <int Chunk>
+struct PairMove {
+  int64_t bytes;
+  static constexpr int64_t span() { return Chunk < 16 ? 1 : Chunk + 1; }
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    move_chunk<Chunk>(to, from);
+    move_chunk<Chunk>(to + bytes - Chunk, from + bytes - Chunk);
+  }
+};
+
+// More than a cache line.
+struct LongMove {
+  int64_t bytes;
+  BTEN_INLINE int64_t span() const { return bytes; }
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    const int64_t last = bytes - kCacheLine;
+    for (int64_t i = 0; i < last; i += kCacheLine) move_chunk<kCacheLine>(to + i, from + i);
+    move_chunk<kCacheLine>(to + last, from + last);
+  }
+};
+
+// A vector of copies of one cell, whose size is a power of two up to 16.
+BTEN_INLINE Vec<char> repeated(const char* from, int64_t cell) {
+  switch (cell) {
+    case 1: return splat<Vec<char>>(*from);
+    case 2: return reinterpret<Vec<char>>(splat<Vec<uint16_t>>(load<uint16_t>(from)));
+    case 4: return reinterpret<Vec<char>>(splat<Vec<uint32_t>>(load<uint32_t>(from)));
+    case 8: return reinterpret<Vec<char>>(splat<Vec<uint64_t>>(load<uint64_t>(from)));
+    default:
+      return reinterpret<Vec<char>>(zip<0>(splat<Vec<uint64_t>>(load<uint64_t>(from)),
+                                           splat<Vec<uint64_t>>(load<uint64_t>(from + 8))));
+  }
+}
+
+// Fills `bytes` with copies of one such cell.
+struct FillMove {
+  int64_t cell, bytes;
+  BTEN_INLINE int64_t span() const { return bytes; }
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    const Vec<char> value = repeated(from, cell);
+    const int64_t last = bytes - kVectorBytes;
+    if (last < 0) return store_first(to, value, bytes);
+    for (int64_t i = 0; i < last; i += kVectorBytes) store(to + i, value);
+    store(to + last, value);
+  }
+};
+
+template <class Visit>
+BTEN_INLINE void with_move(int64_t bytes, const Visit& visit) {
+  switch (bytes) {
+    case 1: return visit(ExactMove<1>{});
+    case 2: return visit(ExactMove<2>{});
+    case 4: return visit(ExactMove<4>{});
+    case 8: return visit(ExactMove<8>{});
+    case 16: return visit(ExactMove<16>{});
+    default: break;
+  }
+  if (bytes < 4) return visit(PairMove<2>{bytes});
+  if (bytes < 8) return visit(PairMove<4>{bytes});
+  if (bytes < 16) return visit(PairMove<8>{bytes});
+  if (bytes <= 32) return visit(PairMove<16>{bytes});
+  if (bytes <= 64) return visit(PairMove<32>{bytes});
+  return visit(LongMove{bytes});
+}
+
+// Past this much of a row, the hardware has seen that the reads are sequential.
+inline constexpr int64_t kPrefetchedBytes = 512;
+
+template <bool ForWriting>
+BTEN_INLINE void prefetch_row(const char* row, int64_t span) {
+  const int64_t bytes = std::min(span, kPrefetchedBytes);
+  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(row + i, ForWriting);
+}
+
+// How many rows to prefetch ahead, to keep the same number of cache lines in flight.
+BTEN_INLINE int64_t rows_ahead(int64_t span) {
+  constexpr int64_t kLinesInFlight = 64;
+  return kLinesInFlight / divide_up(std::min(span, kPrefetchedBytes), kCacheLine);
+}
+
+// Calls visit(i) over [0, count), some way behind prefetch(i).
+template <class Prefetch, class Visit>
+BTEN_INLINE void run_behind(int64_t count, int64_t ahead, const Prefetch& prefetch,
+                            const Visit& visit) {
+  int64_t i = 0;
+  if (ahead > 0) {
+    for (int64_t first = 0; first < std::min(ahead, count); ++first) prefetch(first);
+    for (; i + ahead < count; ++i) {
+      prefetch(i + ahead);
+      visit(i);
+    }
+  }
+#pragma GCC unroll 4
+  for (; i < count; ++i) visit(i);
+}
+
+}  // namespace bten::cpu::BTEN_ISA

@@ -1,0 +1,50 @@
+// Copies a whole loop nest, tile by tile.
+#pragma once
+
+#include "cpu/moves.h"
+#include "cpu/tile_copier.h"
+#include "cpu/tiles.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+class NestCopier {
+ public:
+  // `loop` is (to, from). It will be run `repeats` times, from different addresses.
+  NestCopier(const Loop<2>& loop, int width, int64_t repeats);
+
+  int64_t tiles() const { return tiling_.count; }
+  void copy_tiles(char* to, const char* from, int64_t begin, int64_t end) const;
+
+ private:
+  int64_t cell_;
+  Tiling<2> tiling_;
+  TileCopier copier_;
+};
+
+// A move (cpu/moves.h) of a row that is not contiguous.
+struct NestMove {
+  const NestCopier* copier;
+  static constexpr int64_t span() { return 1; }
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    copier->copy_tiles(to, from, 0, copier->tiles());
+  }
+};
+
+// Calls visit(move) with the move that copies `row`, which is (to, from), `repeats` times.
+template <class Visit>
+void with_row_move(const Loop<2>& row, int width, int64_t repeats, const Visit& visit) {
+  if (row.is_run(0, width) && row.is_run(1, width)) return with_move(row.size[0] * width, visit);
+  const NestCopier copier(row, width, repeats);
+  visit(NestMove{&copier});
+}
+
+// `loop` with its operands in the other order.
+inline Loop<2> exchanged(const Loop<2>& loop) {
+  Loop<2> other;
+  for (int d = 0; d < loop.rank; ++d) {
+    other.add_outer(loop.size[d], {loop.stride[d][1], loop.stride[d][0]});
+  }
+  return other;
+}
+
+}  // namespace bten::cpu::BTEN_ISA

@@ -1,0 +1,56 @@
+#include "cpu/scatter_order.h"
+
+#include "cpu/packer.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts)
+    : Share(whole, row) {
+  if (divide_slices(part, parts)) return;
+  // Hashing spreads popular neighbouring rows over the threads, which ranges would not. Whole
+  // pages, where the table has enough, keep each thread's address translations few.
+  constexpr int kLineBits = 6, kPageBits = 12, kGranulesEach = 256;
+  const auto granule = static_cast<uint64_t>(plan.table_bytes / parts / kGranulesEach);
+  granule_bits_ = std::clamp(static_cast<int>(std::bit_width(granule)), kLineBits, kPageBits);
+  first_hash_ = part_start(kHashes, part, parts);
+  end_hash_ = part_start(kHashes, part + 1, parts);
+}
+
+int64_t ScatterShare::list_owned(int64_t begin, int64_t count, int64_t* to, int64_t* from) const {
+  using V = Vec<int64_t>;
+  resolve_entries(plan, begin, count, to);
+  list_offsets(plan.data.loop, begin, count, from);
+  if (end_hash_ - first_hash_ == kHashes) return count;
+
+  constexpr uint32_t kGoldenRatio = 0x9e3779b1;
+  const int granule_bits = granule_bits_;
+  const int64_t first = first_hash_, end = end_hash_;
+  std::fill(to + count, to + divide_up(count, kWord) * kWord, 0);
+  OffsetPacker destinations(to), sources(from);
+  for (int64_t word = 0; word < count; word += kWord) {
+    uint64_t owned = 0;
+    for (int i = 0; i < kWord; i += kLanes<V>) {
+      const auto granules = load<Unsigned<V>>(to + word + i) >> granule_bits;
+      const V hash =
+          reinterpret<V>(reinterpret<Vec<uint32_t>>(granules) * kGoldenRatio) & (kHashes - 1);
+      owned |= lane_bits((hash - end) & ~(hash - first)) << i;
+    }
+    owned &= low_bits(std::min<int64_t>(kWord, count - word));
+    destinations.keep(owned);
+    sources.keep(owned);
+  }
+  return destinations.kept();
+}
+
+int scatter_threads(const IndexPlan& plan, const Context& context) {
+  const int64_t row_bytes = plan.inner.count() * width_of(plan.dtype);
+  int64_t parts = std::numeric_limits<int>::max();
+  if (plan.outer.count() == 1 && row_bytes < kCacheLine) {
+    // Every thread reads every index, which pays only if the writes miss the cache.
+    constexpr int64_t kMostReaders = 8;
+    parts = plan.table_bytes > kCachedTableBytes ? kMostReaders : 1;
+  }
+  return writers_for(cost_of(plan), parts, context);
+}
+
+}  // namespace bten::cpu::BTEN_ISA

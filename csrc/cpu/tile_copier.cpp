@@ -1,0 +1,190 @@
+#include "cpu/tile_copier.h"
+
+#include "cpu/moves.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+constexpr int64_t kCellsWorthAShuffle = 256;
+constexpr int64_t kShortRow = 16;
+
+// The side of the square that is transposed in registers.
+constexpr int transposed_side(int64_t cell) {
+  return static_cast<int>(std::min<int64_t>(16, kVectorBytes / cell));
+}
+
+template <class V, int Side>
+BTEN_INLINE void transpose_square(char* to, int64_t to_step, const char* from, int64_t from_step) {
+  V lines[Side], zipped[Side];
+  BTEN_UNROLL
+  for (int i = 0; i < Side; ++i) lines[i] = load<V>(from + i * from_step);
+  BTEN_UNROLL
+  for (int round = 1; round < Side; round *= 2) {
+    BTEN_UNROLL
+    for (int i = 0; i < Side / 2; ++i) {
+      zipped[2 * i] = zip<0>(lines[i], lines[i + Side / 2]);
+      zipped[2 * i + 1] = zip<1>(lines[i], lines[i + Side / 2]);
+    }
+    BTEN_UNROLL
+    for (int i = 0; i < Side; ++i) lines[i] = zipped[i];
+  }
+  BTEN_UNROLL
+  for (int i = 0; i < Side; ++i) store(to + i * to_step, lines[i]);
+}
+
+}  // namespace
+
+TileCopier::TileCopier(int64_t cell, Step column, Step row, int64_t columns, int64_t rows,
+                       int64_t tiles)
+    : cell_(cell), column_(column), row_(row) {
+  const bool worth_preparing = columns * rows * tiles >= kCellsWorthAShuffle;
+  if (worth_preparing && rows > 1 && prepare_shuffle(columns, row_)) {
+    method_ = &TileCopier::shuffle_rows;
+    return;
+  }
+  if (column_.to == cell && column_.from == cell) {
+    method_ = &TileCopier::copy_rows;
+    return;
+  }
+  const bool is_element = cell <= 16 && std::has_single_bit(static_cast<uint64_t>(cell));
+  if (is_element && column_.to == cell && column_.from == 0) {
+    method_ = &TileCopier::fill_rows;
+    return;
+  }
+  if (is_element && cell <= 8 && column_.to == cell && row_.from == cell &&
+      std::min(columns, rows) >= transposed_side(cell)) {
+    method_ = cell == 1   ? &TileCopier::transpose<uint8_t>
+              : cell == 2 ? &TileCopier::transpose<uint16_t>
+              : cell == 4 ? &TileCopier::transpose<uint32_t>
+                          : &TileCopier::transpose<uint64_t>;
+    return;
+  }
+  if (columns < kShortRow && rows > columns) {
+    turned_ = true;
+    std::swap(column_, row_);
+  }
+  if (worth_preparing && prepare_shuffle(1, column_)) method_ = &TileCopier::shuffle_cells;
+}
+
+bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
+  if (!kHasByteShuffle || cells > kShuffleBytes || unit.to <= 0 || column_.to <= 0) return false;
+  const int64_t to_span = (cells - 1) * column_.to + cell_;
+  const int64_t from_span = (cells - 1) * std::abs(column_.from) + cell_;
+  const int64_t from_step = std::abs(unit.from);
+  if (std::max(to_span, from_span) > kShuffleBytes || unit.to < to_span) return false;
+  // Without masked stores, a store must not cover bytes that belong to others.
+  if (!BTEN_AVX512 && unit.to != cells * cell_) return false;
+
+  int64_t units = (kShuffleBytes - to_span) / unit.to + 1;
+  if (from_step != 0) units = std::min(units, (kShuffleBytes - from_span) / from_step + 1);
+  if (units * cells < 3) return false;
+
+  // The load starts or ends at the first unit, so that what it reads in excess is later units.
+  const int64_t unit_low = std::min<int64_t>(0, (cells - 1) * column_.from);
+  shuffle_.read_offset = unit.from >= 0 ? unit_low : unit_low + from_span - kShuffleBytes;
+  shuffle_.units = units;
+  shuffle_.cells = cells;
+  shuffle_.step = unit;
+  shuffle_.spare_units =
+      BTEN_AVX512 ? 0
+                  : divide_up(kShuffleBytes, from_step ? std::min(from_step, unit.to) : unit.to);
+  shuffle_.read_bytes = shuffle_.written_bytes = 0;
+  std::fill_n(shuffle_.picks, kShuffleBytes, 0);
+  for (int64_t u = 0; u < units; ++u) {
+    for (int64_t c = 0; c < cells; ++c) {
+      const int64_t to = u * unit.to + c * column_.to;
+      const int64_t from = u * unit.from + c * column_.from - shuffle_.read_offset;
+      for (int64_t b = 0; b < cell_; ++b) shuffle_.picks[to + b] = static_cast<uint8_t>(from + b);
+      shuffle_.read_bytes |= low_bits(cell_) << from;
+      shuffle_.written_bytes |= low_bits(cell_) << to;
+    }
+  }
+  return true;
+}
+
+// Returns how many units it copied.
+int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units) const {
+  const auto picks = load<ShuffleBytes>(shuffle_.picks);
+  const auto [to_step, from_step] = shuffle_.step;
+  const int64_t stride = shuffle_.units, last = units - shuffle_.spare_units - stride;
+  if (last < 0) return 0;
+  from += shuffle_.read_offset;
+#if BTEN_AVX512
+  const uint64_t read = shuffle_.read_bytes, written = shuffle_.written_bytes;
+  const auto move = [&](int64_t u) BTEN_LAMBDA {
+    const auto bytes =
+        reinterpret<ShuffleBytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
+    _mm512_mask_storeu_epi8(to + u * to_step, written, in_register(shuffle_bytes(bytes, picks)));
+  };
+#else
+  // A repeated unit has no later units to read into.
+  ShuffleBytes padded{};
+  if (from_step == 0) {
+    padded = load_first<ShuffleBytes>(from, std::bit_width(shuffle_.read_bytes));
+    from = reinterpret_cast<const char*>(&padded);
+  }
+  const auto move = [&](int64_t u) BTEN_LAMBDA {
+    store(to + u * to_step, shuffle_bytes(load<ShuffleBytes>(from + u * from_step), picks));
+  };
+#endif
+  for (int64_t u = 0; u < last; u += stride) move(u);
+  move(last);
+  return last + stride;
+}
+
+void TileCopier::copy_cells(char* to, const char* from, int64_t columns, int64_t rows) const {
+  const Step column = column_, row = row_;
+  with_move(cell_, [=](auto move) BTEN_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r) {
+      char* out = to + r * row.to;
+      const char* in = from + r * row.from;
+      for (int64_t c = 0; c < columns; ++c) move(out + c * column.to, in + c * column.from);
+    }
+  });
+}
+
+void TileCopier::copy_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
+  const Step row = row_;
+  with_move(columns * cell_, [=](auto move) BTEN_LAMBDA {
+    for (int64_t r = 0; r < rows; ++r) move(to + r * row.to, from + r * row.from);
+  });
+}
+
+void TileCopier::fill_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
+  const FillMove fill{cell_, columns * cell_};
+  const Step row = row_;
+  for (int64_t r = 0; r < rows; ++r, to += row.to, from += row.from) fill(to, from);
+}
+
+void TileCopier::shuffle_cells(char* to, const char* from, int64_t columns, int64_t rows) const {
+  for (int64_t r = 0; r < rows; ++r, to += row_.to, from += row_.from) {
+    const int64_t done = shuffle_units(to, from, columns);
+    if (done == columns) continue;
+    copy_cells(to + done * column_.to, from + done * column_.from, columns - done, 1);
+  }
+}
+
+void TileCopier::shuffle_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
+  const int64_t done = columns == shuffle_.cells ? shuffle_units(to, from, rows) : 0;
+  if (done < rows) copy_cells(to + done * row_.to, from + done * row_.from, columns, rows - done);
+}
+
+template <class T>
+void TileCopier::transpose(char* to, const char* from, int64_t columns, int64_t rows) const {
+  constexpr int kSide = transposed_side(sizeof(T));
+  constexpr int64_t kCell = sizeof(T);
+  if (columns < kSide || rows < kSide) return copy_cells(to, from, columns, rows);
+  const int64_t to_step = row_.to, from_step = column_.from;
+  // The last square of each side steps back to overlap the one before it.
+  for (int64_t column = 0; column < columns; column += kSide) {
+    const int64_t c = std::min(column, columns - kSide);
+    for (int64_t row = 0; row < rows; row += kSide) {
+      const int64_t r = std::min(row, rows - kSide);
+      transpose_square<Vec<T, kSide>, kSide>(to + r * to_step + c * kCell, to_step,
+                                             from + c * from_step + r * kCell, from_step);
+    }
+  }
+}
+
+}  // namespace bten::cpu::BTEN_ISA

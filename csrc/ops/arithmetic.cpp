@@ -1,0 +1,256 @@
+// add, sub, mul, div, and the fused scale under Paddle's.
+#include "ops/fill_value.h"
+#include "ops/mapping.h"
+#include "ops/registry.h"
+
+namespace bten::ops {
+
+namespace {
+
+using at::Scalar;
+using RoundingMode = std::optional<std::string_view>;
+
+// Each rule checks an operator's arguments and says what to compute.
+
+void check_alpha(const Launch& launch, const Scalar& alpha, ScalarType type) {
+  BTEN_CHECK(launch, !alpha.isBoolean() || type == at::kBool,
+             "Boolean alpha only supported for Boolean results");
+  BTEN_CHECK(launch, !at::isIntegralType(type, true) || alpha.isIntegral(true),
+             "For integral input tensors, argument alpha must not be a floating point number");
+  BTEN_CHECK(launch, at::isComplexType(type) || !alpha.isComplex(),
+             "For non-complex input tensors, argument alpha must not be a complex number");
+}
+
+bool is_one(const Scalar& alpha) {
+  return !alpha.isSymbolic() && (alpha.isBoolean() ? alpha.toBool() : alpha.equal(1));
+}
+
+struct Add {
+  static constexpr const char* kName = "add";
+  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
+                      const Scalar& alpha) {
+    const ScalarType type = promoted(self, other);
+    check_alpha(launch, alpha, type);
+    if (is_one(alpha)) return {MapOp::Add, type, self, other};
+    return {MapOp::AddScaled,
+            type,
+            self,
+            other,
+            {to_element(launch, alpha, compute_type(launch, type))}};
+  }
+};
+
+struct Sub {
+  static constexpr const char* kName = "sub";
+  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
+                      const Scalar& alpha) {
+    BTEN_CHECK_SUPPORTED(launch, self.scalar_type() != at::kBool && other.type() != at::kBool,
+                         "Subtraction, the `-` operator, with a bool tensor is not supported. To "
+                         "invert a mask, use `~` or logical_not()");
+    const ScalarType type = promoted(self, other);
+    check_alpha(launch, alpha, type);
+    if (is_one(alpha) || alpha.isSymbolic()) return {MapOp::Sub, type, self, other};
+    return {MapOp::AddScaled,
+            type,
+            self,
+            other,
+            {to_element(launch, -alpha, compute_type(launch, type))}};
+  }
+};
+
+struct Mul {
+  static constexpr const char* kName = "mul";
+  static Mapping rule(const Launch&, const Tensor& self, Operand other) {
+    return {MapOp::Mul, promoted(self, other), self, other};
+  }
+};
+
+struct Div {
+  static constexpr const char* kName = "div";
+  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
+                      RoundingMode mode = {}) {
+    const ScalarType type = promoted(self, other);
+    if (!mode) return {MapOp::Div, inexact(type), self, other};
+    BTEN_CHECK(launch, mode == "trunc" || mode == "floor",
+               "expected rounding_mode to be one of None, 'trunc', or 'floor' but found '", *mode,
+               "'");
+    BTEN_CHECK_SUPPORTED(launch, !at::isComplexType(type), "rounding_mode '", *mode,
+                         "' is not defined for ", type);
+    return {mode == "trunc" ? MapOp::DivTrunc : MapOp::DivFloor, type, self, other};
+  }
+};
+
+// The three forms of an operator whose rule takes `Rest` after its operands.
+template <class Rule, class Other, class... Rest>
+struct Forms {
+  static Tensor functional(const Tensor& self, const Other& other, Rest... rest) {
+    Launch launch(Rule::kName, common_device(self, other));
+    return Rule::rule(launch, self, other, rest...).into_new(launch);
+  }
+
+  static void into(const Tensor& self, const Other& other, Rest... rest, const Tensor& out) {
+    Launch launch(Rule::kName, out);
+    Rule::rule(launch, self, other, rest...).into(launch, out);
+  }
+
+  static void in_place(const Tensor& self, const Other& other, Rest... rest) {
+    into(self, other, rest..., self);
+  }
+};
+
+// Both numbers are cast to the dtype first, as Paddle does.
+Tensor scale(const Tensor& self, const Scalar& factor, const Scalar& bias, bool bias_after_scale) {
+  Launch launch("scale", self);
+  const Dtype dtype = launch.dtype(self);
+  const auto constant = [&](const Scalar& number) {
+    return widened(cast_to_element(launch, number, self.scalar_type()), dtype);
+  };
+  const MapOp op = bias_after_scale ? MapOp::ScaleThenShift : MapOp::ShiftThenScale;
+  return Mapping{op, self.scalar_type(), self, {}, {constant(factor), constant(bias)}}.into_new(
+      launch);
+}
+
+c10::IValue conjugated(const c10::IValue& value) {
+  if (value.isTensor()) return value.toTensor().conj();
+  return value.isComplexDouble() ? c10::IValue(value.toScalar().conj()) : value;
+}
+
+Tensor times(const Tensor& a, const c10::IValue& b) {
+  if (b.isTensor()) return call("mul.Tensor", a, b);
+  return is_one(b.toScalar()) ? a : call("mul.Scalar", a, b);
+}
+
+Tensor over(const c10::IValue& a, const c10::IValue& b) {
+  return call(b.isTensor() ? "div.Tensor" : "div.Scalar", a, b);
+}
+
+// The derivative of self / other by `other`, negated.
+Tensor quotient_slope(const Recorded& saved) {
+  return over(over(saved["self"], saved["other"]), saved["other"]);
+}
+
+bool rounds(const Recorded& saved) {
+  return saved.has("rounding_mode") && !saved["rounding_mode"].isNone();
+}
+
+Tensor zeros_shaped_like(const Tensor& tensor) {
+  return tensor.new_zeros_symint(tensor.sym_sizes());
+}
+
+const Gradient kUnchanged{"self", {}, BTEN_FORMULA{return grad;
+}  // namespace
+};  // namespace bten::ops
+
+const Derivative kAdd{
+    {kUnchanged, {"other", {}, BTEN_FORMULA{return times(grad, conjugated(saved["alpha"]));
+}
+}
+}
+}
+;
+
+const Derivative kSub{
+    {kUnchanged,
+     {"other", {}, BTEN_FORMULA{return times(times(grad, -1), conjugated(saved["alpha"]));
+}
+}
+}
+}
+;
+
+const Derivative kMul{
+    {{"self", {"other"}, BTEN_FORMULA{return times(grad, conjugated(saved["other"]));
+}
+}
+, {
+  "other", {"self"}, BTEN_FORMULA {
+    return times(grad, conjugated(saved["self"]));
+  }
+}
+}
+, [](const Recorded& saved) {
+  if (!saved["other"].isTensor()) return call("mul.Scalar", saved.tangent("self"), saved["other"]);
+  return call("add.Tensor", times(saved.tangent("self"), saved["other"]),
+              times(saved.tangent("other"), saved["self"]));
+}
+}
+;
+
+const Derivative kDiv{{{"self", {"other"},
+                        BTEN_FORMULA{return rounds(saved) ? zeros_shaped_like(grad)
+                                                          : over(grad, conjugated(saved["other"]));
+}
+}
+, {
+  "other", {"self", "other"}, BTEN_FORMULA {
+    return rounds(saved) ? zeros_shaped_like(grad)
+                         : times(times(grad, -1), quotient_slope(saved).conj());
+  }
+}
+}
+, [](const Recorded& saved) {
+  Tensor by_self = over(saved.tangent("self"), saved["other"]);
+  if (rounds(saved)) return zeros_shaped_like(by_self);
+  if (!saved["other"].isTensor()) return by_self;
+  return call("sub.Tensor", by_self, times(saved.tangent("other"), quotient_slope(saved)));
+}
+}
+;
+
+const Derivative kScale{
+    {{"self", {}, BTEN_FORMULA{return call("_scale", grad, conjugated(saved["scale"]), 0, true);
+}
+}
+}
+, [](const Recorded& saved) {
+  return call("_scale", saved.tangent("self"), saved["scale"], 0, true);
+}
+}
+;
+
+// How the overloads of one operator spell their names and their last arguments.
+struct Spelling {
+  std::string suffix;  // of each overload name
+  std::string after_tensor, after_scalar;
+};
+
+template <class Rule, class... Rest>
+void define_forms(torch::Library& library, const Derivative& derivative, const Spelling& spelling) {
+  using WithTensor = Forms<Rule, Tensor, Rest...>;
+  using WithScalar = Forms<Rule, Scalar, Rest...>;
+  const std::string name = Rule::kName;
+  const auto& [suffix, after_tensor, after_scalar] = spelling;
+  const std::string tensor = " self, Tensor other" + after_tensor;
+  const std::string scalar = " self, Scalar other" + after_scalar;
+  const std::string out = after_tensor.empty() ? ", *, Tensor(a!) out" : ", Tensor(a!) out";
+  define<WithTensor::functional>(
+      library, name + ".Tensor" + suffix + "(Tensor" + tensor + ") -> Tensor", {&derivative});
+  define<WithScalar::functional>(
+      library, name + ".Scalar" + suffix + "(Tensor" + scalar + ") -> Tensor", {&derivative});
+  define<WithTensor::into>(library,
+                           name + ".out" + suffix + "(Tensor" + tensor + out + ") -> Tensor(a!)",
+                           {&derivative});
+  define<WithTensor::in_place>(
+      library, name + "_.Tensor" + suffix + "(Tensor(a!)" + tensor + ") -> Tensor(a!)",
+      {&derivative});
+  define<WithScalar::in_place>(
+      library, name + "_.Scalar" + suffix + "(Tensor(a!)" + scalar + ") -> Tensor(a!)",
+      {&derivative});
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  const Spelling with_alpha{"", ", *, Scalar alpha=1", ", Scalar alpha=1"};
+  const Spelling with_mode{"_mode", ", *, str? rounding_mode", ", *, str? rounding_mode"};
+  define_forms<Add, const Scalar&>(library, kAdd, with_alpha);
+  define_forms<Sub, const Scalar&>(library, kSub, with_alpha);
+  define_forms<Mul>(library, kMul, {});
+  define_forms<Div>(library, kDiv, {});
+  define_forms<Div, RoundingMode>(library, kDiv, with_mode);
+  define<scale>(library,
+                "_scale(Tensor self, Scalar scale, Scalar bias, bool bias_after_scale) -> Tensor",
+                {&kScale});
+}
+
+}  // namespace bten::ops

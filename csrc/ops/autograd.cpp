@@ -1,0 +1,275 @@
+// One Autograd kernel and one graph node for every operator, driven by its Derivative.
+//
+// The node derives from Node, as aten's do, and not from torch::autograd::Function, which supports
+// neither forward mode nor torch.func.
+#include "ops/autograd.h"
+
+#include <ATen/ops/real.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+
+#include "ops/arguments.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+namespace autograd = torch::autograd;
+using c10::IValue;
+using Shapes = std::vector<std::vector<Recorded::Shape>>;
+
+// A Derivative, fitted to one overload.
+struct Formulas {
+  struct Input {
+    size_t position;
+    const Gradient* gradient;
+  };
+
+  c10::FunctionSchema schema;
+  std::string functional;
+  std::vector<Input> inputs;
+  at::Tensor (*tangent)(const Recorded&);
+  bool in_place, has_out;
+};
+
+Shapes shapes_of(std::span<const IValue> arguments) {
+  Shapes shapes(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    for_each_tensor(arguments[i], [&](const Tensor& tensor) {
+      shapes[i].push_back({Sizes(tensor.sym_sizes()), tensor.scalar_type()});
+    });
+  }
+  return shapes;
+}
+
+Tensor fitted_to(Tensor grad, const Recorded::Shape& input) {
+  if (grad.is_complex() && !at::isComplexType(input.dtype)) grad = at::real(grad);
+  grad = sum_to_sizes(grad, input.sizes);
+  return grad.scalar_type() == input.dtype ? grad : call("cast", grad, input.dtype);
+}
+
+class Backward final : public autograd::Node {
+ public:
+  // Keeps what the gradients that are needed will read, before the operator can overwrite it.
+  void record(const Formulas& formulas, std::span<const IValue> arguments) {
+    formulas_ = &formulas;
+    shapes_ = shapes_of(arguments);
+    const Recorded names{&formulas.schema, &shapes_, {}, {}};
+    std::vector<bool> is_read(arguments.size() + 1);
+    autograd::edge_list edges;
+    for (const auto& [position, gradient] : formulas.inputs) {
+      for_each_tensor(arguments[position], [&, gradient = gradient](const Tensor& tensor) {
+        edges.push_back(autograd::impl::gradient_edge(tensor));
+        if (!tensor.requires_grad()) return;
+        for (const std::string_view name : gradient->reads) is_read[names.position(name)] = true;
+      });
+    }
+    set_next_edges(std::move(edges));
+
+    reads_result_ = is_read.back();
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      values_.push_back(map_tensors(arguments[i], [](const Tensor&) { return Tensor(); }));
+      if (!is_read[i]) continue;
+      size_t item = 0;
+      for (const IValue& held : items_of(arguments[i])) {
+        if (held.isTensor()) {
+          const Tensor& tensor = held.toTensor();
+          const bool overwritten = formulas.in_place && tensor.is_same(arguments[0].toTensor());
+          saved_.push_back({i, item, {overwritten ? tensor.clone() : tensor, false}});
+        }
+        ++item;
+      }
+    }
+  }
+
+  void record_result(const Tensor& result) {
+    if (reads_result_)
+      result_ = autograd::SavedVariable(result, true, formulas_->in_place && result.is_view());
+  }
+
+  std::string name() const override { return "bten::" + formulas_->functional + " backward"; }
+
+  void release_variables() override {
+    const std::lock_guard lock(mutex_);
+    for (Saved& saved : saved_) saved.variable.reset_data();
+    result_.reset_data();
+  }
+
+ private:
+  struct Saved {
+    size_t argument, item;  // `item` is its place in a list
+    autograd::SavedVariable variable;
+  };
+
+  Recorded unpack() {
+    Recorded recorded{&formulas_->schema, &shapes_, {}, {}};
+    for (const IValue& value : values_) {
+      recorded.values.push_back(value.isList() ? IValue(value.toList().copy()) : value);
+    }
+    for (const auto& [argument, item, variable] : saved_) {
+      IValue& value = recorded.values[argument];
+      if (value.isList()) {
+        value.toList().set(item, variable.unpack());
+      } else {
+        value = variable.unpack();
+      }
+    }
+    recorded.values.emplace_back(result_.unpack(getptr()));
+    return recorded;
+  }
+
+  autograd::variable_list apply(autograd::variable_list&& grads) override {
+    const std::lock_guard lock(mutex_);
+    autograd::variable_list results(num_outputs());
+    if (!grads[0].defined()) return results;
+    const Recorded recorded = unpack();
+    size_t edge = 0;
+    for (const auto& [position, gradient] : formulas_->inputs) {
+      const std::vector<Recorded::Shape>& inputs = shapes_[position];
+      if (task_should_compute_output({{edge, edge + inputs.size()}})) {
+        size_t i = 0;
+        for_each_tensor(gradient->formula(recorded, grads[0]), [&](const Tensor& grad) {
+          if (task_should_compute_output(edge + i)) results[edge + i] = fitted_to(grad, inputs[i]);
+          ++i;
+        });
+      }
+      edge += inputs.size();
+    }
+    return results;
+  }
+
+  const Formulas* formulas_ = nullptr;
+  Shapes shapes_;
+  torch::jit::Stack values_;  // the arguments, with undefined tensors
+  std::vector<Saved> saved_;
+  autograd::SavedVariable result_;
+  bool reads_result_ = false;
+};
+
+// torch owned nodes by shared_ptr before it moved to intrusive_ptr.
+template <class Owner = decltype(autograd::Edge::function), class T = Backward>
+auto new_node() {
+  if constexpr (std::is_same_v<Owner, std::shared_ptr<autograd::Node>>) {
+    return std::shared_ptr<T>(new T, [](T* node) { deleteNode(node); });
+  } else {
+    return c10::make_intrusive<T>();
+  }
+}
+
+bool has_tangent(const Tensor& tensor) {
+  return tensor._fw_grad(0).defined();
+}
+
+Tensor result_tangent(const Formulas& formulas, std::span<const IValue> arguments) {
+  const Shapes shapes = shapes_of(arguments);
+  Recorded recorded{&formulas.schema, &shapes, {}, {}};
+  for (const IValue& value : arguments) {
+    recorded.values.push_back(map_tensors(value, [](const Tensor& tensor) {
+      return has_tangent(tensor) ? tensor._fw_primal(0) : tensor;
+    }));
+  }
+  recorded.tangents = recorded.values;
+  for (const auto& [position, gradient] : formulas.inputs) {
+    const IValue& value = arguments[position];
+    recorded.tangents[position] =
+        value.isScalar() ? IValue(0) : map_tensors(value, [](const Tensor& tensor) {
+          return has_tangent(tensor) ? tensor._fw_grad(0)
+                                     : tensor.new_zeros_symint(tensor.sym_sizes());
+        });
+  }
+  return formulas.tangent ? formulas.tangent(recorded)
+                          : call_with(formulas.functional, std::move(recorded.tangents));
+}
+
+void attach_tangent(const Tensor& result, Tensor tangent, bool in_place) {
+  if (tangent.scalar_type() != result.scalar_type())
+    tangent = call("cast", tangent, result.scalar_type());
+  if (in_place && has_tangent(result)) {
+    result._fw_grad(0).copy_(tangent);
+  } else {
+    result._set_fw_grad(tangent.expand_symint(result.sym_sizes()), 0, in_place);
+  }
+}
+
+class AutogradKernel final : public c10::OperatorKernel {
+ public:
+  explicit AutogradKernel(Formulas formulas) : formulas_(std::move(formulas)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+    const std::span<IValue> arguments = arguments_of(op, *stack);
+    bool needs_grad = false, needs_tangent = false;
+    const auto inspect = [&](const Tensor& tensor) {
+      needs_grad |= tensor.requires_grad();
+      needs_tangent |= has_tangent(tensor);
+    };
+    for (const auto& input : formulas_.inputs) for_each_tensor(arguments[input.position], inspect);
+    if (formulas_.has_out) inspect(arguments.back().toTensor());
+    needs_grad = needs_grad && at::GradMode::is_enabled();
+
+    const auto run = [&] {
+      const at::AutoDispatchBelowAutograd guard;
+      op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+    };
+    if (!needs_grad && !needs_tangent) return run();
+    TORCH_CHECK(!formulas_.has_out, "bten::", formulas_.functional,
+                "(): functions with out=... arguments don't support automatic differentiation, but "
+                "one of the arguments requires grad.");
+
+    Tensor result = formulas_.in_place ? arguments[0].toTensor() : Tensor();
+    if (formulas_.in_place) autograd::check_inplace(result, needs_grad);
+    decltype(new_node()) node;
+    if (needs_grad) {
+      node = new_node();
+      node->record(formulas_, arguments);
+    }
+    const Tensor tangent = needs_tangent ? result_tangent(formulas_, arguments) : Tensor();
+
+    run();
+    if (!formulas_.in_place) result = stack->back().toTensor();
+    if (!autograd::isDifferentiableType(result.scalar_type())) return;
+    if (node && formulas_.in_place) autograd::rebase_history(result, node);
+    if (node && !formulas_.in_place) autograd::set_history(result, node);
+    if (needs_tangent) attach_tangent(result, tangent, formulas_.in_place);
+    if (node) node->record_result(result);
+  }
+
+ private:
+  Formulas formulas_;
+};
+
+}  // namespace
+
+Tensor sum_to_sizes(const Tensor& grad, SymIntArrayRef sizes) {
+  if (surely_equal(grad.sym_sizes(), sizes)) return grad;
+  const int64_t added = grad.dim() - static_cast<int64_t>(sizes.size());
+  std::vector<int64_t> dims;
+  for (int64_t d = 0; d < grad.dim(); ++d) {
+    const bool stretched =
+        d < added || (surely_equal(sizes[d - added], 1) && !surely_equal(grad.sym_size(d), 1));
+    if (stretched) dims.push_back(d);
+  }
+  return (dims.empty() ? grad : call("sum.dim_IntList", grad, dims)).reshape_symint(sizes);
+}
+
+torch::CppFunction autograd_kernel(const c10::FunctionSchema& schema, std::string functional,
+                                   const Derivative& derivative) {
+  Formulas formulas{schema,
+                    std::move(functional),
+                    {},
+                    derivative.tangent,
+                    is_written(schema.arguments().front()),
+                    schema.arguments().back().is_out()};
+  for (const Gradient& gradient : derivative.gradients) {
+    if (const auto position = schema.argumentIndexWithName(gradient.of)) {
+      formulas.inputs.push_back({static_cast<size_t>(*position), &gradient});
+    }
+  }
+  return torch::dispatch(
+      c10::DispatchKey::Autograd,
+      torch::CppFunction::makeFromBoxedFunctor(std::make_unique<AutogradKernel>(formulas)));
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <torch/library.h>
+
+#include "ops/derivative.h"
+
+namespace bten::ops {
+
+// The Autograd kernel of the operator `schema`, which returns a tensor, writes to `self` or writes
+// to `out`. `functional` names the overload that returns a tensor.
+torch::CppFunction autograd_kernel(const c10::FunctionSchema& schema, std::string functional,
+                                   const Derivative& derivative);
+
+}  // namespace bten::ops

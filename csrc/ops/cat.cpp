@@ -1,0 +1,128 @@
+// cat.
+#include "ops/loops.h"
+#include "ops/mapping.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+// aten lets a tensor of shape [0] stand beside those of any shape.
+bool is_placeholder(SymIntArrayRef sizes) {
+  return sizes.size() == 1 && surely_equal(sizes[0], 0);
+}
+
+c10::MemoryFormat common_format(at::TensorList tensors) {
+  const c10::MemoryFormat format =
+      tensors[0].dim() < 4 ? c10::MemoryFormat::Contiguous : tensors[0].suggest_memory_format();
+  const auto agrees = [format](const Tensor& t) { return t.suggest_memory_format() == format; };
+  return format == c10::MemoryFormat::Contiguous || std::ranges::all_of(tensors, agrees)
+             ? format
+             : c10::MemoryFormat::Contiguous;
+}
+
+// Describes `piece` as rows of the dense `out`, if its layout allows.
+bool as_rows(const Tensor& out, const Tensor& piece, int64_t dim, ConcatPlan::Piece& rows) {
+  if (piece.scalar_type() != out.scalar_type()) return false;
+  const ByteStrides to(out, out.dim()), from(piece, out.dim());
+  const int64_t step = out.strides()[dim] * out.element_size();
+  Loop<2> outer;
+  for (int64_t d = out.dim() - 1; d >= 0; --d) {
+    if (d != dim && to[d] >= step) {
+      outer.add_outer(piece.sizes()[d], {to[d], from[d]});
+    } else if (piece.sizes()[d] != 1 && to[d] != from[d]) {
+      return false;
+    }
+  }
+  outer.order_by_stride();
+  rows = {bytes_to_read(piece), piece.sizes()[dim] * step, outer.stride[0][1]};
+  return outer.rank <= 1;
+}
+
+void join(Launch& launch, const Tensor& out, at::TensorList tensors, int64_t dim) {
+  c10::SmallVector<ConcatPlan::Piece, 8> pieces;
+  const bool in_rows = std::ranges::all_of(tensors, [&](const Tensor& piece) {
+    return piece.numel() == 0 || as_rows(out, piece, dim, pieces.emplace_back());
+  });
+  if (in_rows) {
+    const int64_t row_elements = out.sizes()[dim] * out.strides()[dim];
+    return launch.run(&Backend::concat, ConcatPlan{bytes_to_write(out),
+                                                   width_of(out),
+                                                   out.numel() / row_elements,
+                                                   row_elements * width_of(out),
+                                                   {pieces.data(), pieces.size()}});
+  }
+  int64_t start = 0;
+  for (const Tensor& piece : tensors) {
+    if (piece.numel() == 0) continue;
+    cast_into(launch, out.narrow(dim, start, piece.size(dim)), piece);
+    start += piece.size(dim);
+  }
+}
+
+Tensor cat(at::TensorList tensors, int64_t dim) {
+  TORCH_CHECK_VALUE(!tensors.empty(), "bten::cat: expected a non-empty list of Tensors");
+  Launch launch("cat", tensors[0]);
+  ScalarType type = tensors[0].scalar_type();
+  Sizes sizes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    const SymIntArrayRef own = tensor.sym_sizes();
+    BTEN_CHECK(launch, !own.empty(), "zero-dimensional tensor (at position ", i,
+               ") cannot be concatenated");
+    launch.check_device(tensor, "an input");
+    launch.check_supported(tensor);
+    type = c10::promoteTypes(type, tensor.scalar_type());
+    if (is_placeholder(own)) continue;
+    if (sizes.empty()) {
+      dim = launch.wrap_dim(dim, tensor.dim());
+      sizes.assign(own.begin(), own.end());
+      continue;
+    }
+    BTEN_CHECK(launch, own.size() == sizes.size(),
+               "Tensors must have same number of dimensions: got ", sizes.size(), " and ",
+               own.size());
+    for (int64_t d = 0; d < tensor.dim(); ++d) {
+      BTEN_CHECK(launch, d == dim || expect_equal(own[d], sizes[d]),
+                 "Sizes of tensors must match except in dimension ", dim, ". Expected size ",
+                 sizes[d], " but got size ", own[d], " for tensor number ", i, " in the list.");
+    }
+    sizes[dim] += own[dim];
+  }
+  if (sizes.empty()) return launch.allocate({0}, type);
+  Tensor out = launch.allocate(sizes, format_strides(launch, sizes, common_format(tensors)), type);
+  if (launch.must_fill(out)) join(launch, out, tensors, dim);
+  return out;
+}
+
+const Derivative kCat{{{"tensors", {},
+                        BTEN_FORMULA{const int64_t given = saved["dim"].toInt(),
+                                     dim = given < 0 ? given + grad.dim() : given;
+std::vector<Tensor> pieces;
+SymInt start = 0;
+for (const Recorded::Shape& input : saved.shapes_of("tensors")) {
+  if (is_placeholder(input.sizes)) {
+    pieces.push_back(grad.new_zeros({0}));
+  } else {
+    pieces.push_back(grad.narrow_symint(dim, start, input.sizes[dim]));
+    start += input.sizes[dim];
+  }
+}
+return pieces;
+}  // namespace
+}  // namespace bten::ops
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<cat>(library, "cat(Tensor[] tensors, int dim=0) -> Tensor",
+              {.derivative = &kCat, .cpu_autocast = Autocast::Widest});
+  // An empty list has no device to dispatch on, and still has to reach its error.
+  library.impl("cat", c10::DispatchKey::CompositeExplicitAutograd, TORCH_FN(cat));
+}
+
+}  // namespace bten::ops

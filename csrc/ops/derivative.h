@@ -1,0 +1,77 @@
+// How an operator states its derivative. ops/autograd.cpp does the rest.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/function_schema.h>
+#include <ATen/core/stack.h>
+
+#include <string_view>
+#include <vector>
+
+#include "ops/call.h"
+
+namespace bten::ops {
+
+// What is left of an operator's call when a formula runs. Arguments go by their schema names.
+class Recorded {
+ public:
+  struct Shape {
+    c10::SymDimVector sizes;
+    at::ScalarType dtype;
+  };
+
+  // Any argument but a tensor that the formula did not ask to read. "result" is the result.
+  const c10::IValue& operator[](std::string_view name) const { return values[position(name)]; }
+  const at::Tensor& tensor(std::string_view name) const { return (*this)[name].toTensor(); }
+  at::Scalar scalar(std::string_view name) const { return (*this)[name].toScalar(); }
+  bool has(std::string_view name) const { return schema->argumentIndexWithName(name).has_value(); }
+
+  // Of every tensor argument, read or not.
+  const std::vector<Shape>& shapes_of(std::string_view name) const {
+    return (*shapes)[position(name)];
+  }
+  c10::SymIntArrayRef sizes(std::string_view name) const { return shapes_of(name)[0].sizes; }
+
+  // In forward mode: zeros, if the argument has none.
+  const at::Tensor& tangent(std::string_view name) const {
+    return tangents[position(name)].toTensor();
+  }
+
+  size_t position(std::string_view name) const {
+    return name == "result" ? schema->arguments().size()
+                            : schema->argumentIndexWithName(name).value();
+  }
+
+  const c10::FunctionSchema* schema;
+  const std::vector<std::vector<Shape>>* shapes;
+  torch::jit::Stack values, tangents;
+};
+
+// Where a formula names an argument that an overload lacks or takes as a Scalar, it is skipped.
+struct Gradient {
+  std::string_view of;
+  std::vector<std::string_view> reads;  // the tensors to keep for it
+  // A tensor, or a list of them for a list. It may still be broadcast, or of a promoted dtype.
+  c10::IValue (*formula)(const Recorded& call, const at::Tensor& grad);
+};
+
+struct Derivative {
+  std::vector<Gradient> gradients;
+  // The result's tangent, from the arguments alone. Null if the operator is linear in those that
+  // have gradients: it is then applied to their tangents.
+  at::Tensor (*tangent)(const Recorded& call) = nullptr;
+};
+
+// Zeros of any size that take no memory, as the `self` of a functional scatter.
+inline at::Tensor zeros_to_scatter_into(const at::Tensor& grad, c10::SymIntArrayRef sizes) {
+  return grad.new_zeros({}).expand_symint(sizes);
+}
+
+// Undoes a broadcast.
+at::Tensor sum_to_sizes(const at::Tensor& grad, c10::SymIntArrayRef sizes);
+
+}  // namespace bten::ops
+
+// The head of a Gradient's formula, whose body sees `saved` and `grad`.
+#define BTEN_FORMULA \
+  []([[maybe_unused]] const Recorded& saved, [[maybe_unused]] const at::Tensor& grad) -> c10::IValue

@@ -1,0 +1,170 @@
+// index_fill and index_copy: one index along one dimension.
+#include "ops/copies.h"
+#include "ops/overlap.h"
+#include "ops/registry.h"
+#include "ops/selection.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+// Where a dimension has size 0 and its slices do not, aten raises RuntimeError.
+Selection select_along(const Launch& launch, const Tensor& self, int64_t dim, const Tensor& index) {
+  Selection selection = Selection::along(launch, self, dim, index);
+  const auto is_zero = [](const SymInt& size) { return surely_equal(size, 0); };
+  BTEN_CHECK(launch, !is_zero(self.sym_numel()) || std::ranges::any_of(selection.sizes(), is_zero),
+             "index is out of bounds for dimension ", dim, " with size 0");
+  return selection;
+}
+
+bool is_complex(const at::Scalar& value) {
+  return value.isComplex();
+}
+
+bool is_complex(const Tensor& value) {
+  return value.is_complex();
+}
+
+template <class Value>
+void fill_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+                const Value& value) {
+  check_index_dtype(launch, index, OnWrongDtype::IndexError);
+  BTEN_CHECK(launch, index.dim() <= 1, "Index has to be a vector/scalar, but has shape ",
+             index.sym_sizes());
+  BTEN_CHECK(launch, out.is_complex() || !is_complex(value),
+             "Converting complex Scalar to non-complex type ", out.scalar_type(),
+             " is not supported");
+  const Selection selection = select_along(launch, out, launch.wrap_dim(dim, out.dim()), index);
+  const FillValue fill = scalar_fill(launch, value, out.scalar_type());
+  if (launch.must_fill(out)) selection.fill(launch, out, fill);
+}
+
+template <class Value>
+Tensor index_fill(const Tensor& self, int64_t dim, const Tensor& index, const Value& value) {
+  Launch launch("index_fill", self);
+  Tensor out = clone(launch, self);
+  fill_along(launch, out, dim, index, value);
+  return out;
+}
+
+template <class Value>
+void index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Value& value) {
+  Launch launch("index_fill_", self);
+  check_writable(launch, self, IfExpanded::Warn);
+  fill_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse), value);
+}
+
+Sizes without(SymIntArrayRef sizes, int64_t dim) {
+  Sizes rest(sizes);
+  if (dim < static_cast<int64_t>(rest.size())) rest.erase(rest.begin() + dim);
+  return rest;
+}
+
+void copy_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+                const Tensor& source) {
+  dim = launch.wrap_dim(dim, out.dim());
+  BTEN_CHECK_INDEX(launch, index.dim() <= 1, "Index should have dimension 1 or 0 (got ",
+                   index.dim(), ")");
+  BTEN_CHECK_INDEX(launch, source.dim() != 0 || expect_equal(index.sym_numel(), 1),
+                   "When source is scalar, index should have one element (got ", index.sym_numel(),
+                   ")");
+  BTEN_CHECK_INDEX(launch, source.dim() == out.dim() || source.dim() == 0 || out.dim() == 0,
+                   "When source and destination are not scalars, their dimensionality must match. "
+                   "Source dimensionality (",
+                   source.dim(), "), destination dimensionality (", out.dim(), ")");
+  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  launch.check_same_dtype(out, source, "source");
+  launch.check_device(source, "source");
+  BTEN_CHECK(launch, expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
+             "Source/destination tensor must have same slice shapes, but along dimension ", dim,
+             " source has shape ", source.sym_sizes(), " and self ", out.sym_sizes());
+  BTEN_CHECK_INDEX(launch,
+                   source.dim() == 0 || expect_equal(index.sym_numel(), source.sym_size(dim)),
+                   "Number of indices (", index.sym_numel(),
+                   ") should be equal to source.size(dim) (", source.sym_size(dim), ")");
+  const Selection selection = select_along(launch, out, dim, index);
+  if (launch.must_fill(out)) selection.scatter(launch, out, source, false);
+}
+
+Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+  Launch launch("index_copy", self);
+  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
+  copy_along(launch, out, dim, index, source);
+  return out;
+}
+
+void index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+  Launch launch("index_copy_", self);
+  check_writable(launch, self, IfExpanded::Refuse);
+  copy_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
+             apart_from(launch, self, source, Overlap::Refuse));
+}
+
+// `grad`, with a dimension to index if it has none, and that dimension counted from the front.
+std::pair<Tensor, int64_t> indexable(const Recorded& saved, const Tensor& grad) {
+  const int64_t dim = saved["dim"].toInt();
+  if (grad.dim() == 0) return {grad.unsqueeze(0), 0};
+  return {grad, dim < 0 ? dim + grad.dim() : dim};
+}
+
+const Gradient kWhereNotIndexed{
+    "self", {"index"},
+    BTEN_FORMULA{return call("index_fill.int_Scalar", grad, saved["dim"], saved["index"], 0);
+}  // namespace
+};  // namespace bten::ops
+
+// A slice counts once, however often the index names it.
+const Derivative kIndexFill{
+    {kWhereNotIndexed,
+     {"value", {"index"}, BTEN_FORMULA{const auto [slices, dim] = indexable(saved, grad);
+Sizes sizes(slices.dim(), 1);
+sizes[dim] = slices.sym_size(dim);
+const Tensor all = saved.tensor("index").new_ones_symint(sizes, at::kBool);
+const Tensor untouched = call("index_fill.int_Scalar", all, dim, saved["index"], false);
+return call("masked_fill.Scalar", slices, untouched, 0);
+}
+}
+}
+}
+;
+
+const Derivative kIndexCopy{
+    {kWhereNotIndexed,
+     {"source", {"index"}, BTEN_FORMULA{const auto [slices, dim] = indexable(saved, grad);
+c10::List<std::optional<Tensor>> indices;
+indices.resize(dim);
+indices.push_back(saved.tensor("index").reshape(-1));
+return call("index.Tensor", slices, indices);
+}
+}
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<index_fill<Tensor>>(
+      library, "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor",
+      {&kIndexFill});
+  define<index_fill<at::Scalar>>(
+      library, "index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
+      {&kIndexFill});
+  define<index_fill_<Tensor>>(
+      library,
+      "index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> Tensor(a!)",
+      {&kIndexFill});
+  define<index_fill_<at::Scalar>>(
+      library,
+      "index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
+      {&kIndexFill});
+  define<index_copy>(library,
+                     "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
+                     {.derivative = &kIndexCopy, .cpu_autocast = Autocast::Widest});
+  define<index_copy_>(
+      library, "index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",
+      {&kIndexCopy});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,113 @@
+// empty, full and their _like forms. They are composites, since a call without tensors has no
+// device to dispatch on.
+#include <ATen/ops/empty_strided.h>
+
+#include "ops/fill_value.h"
+#include "ops/huge_pages.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+using c10::MemoryFormat;
+using std::optional;
+
+void check_options(const Launch& launch, ScalarType type, optional<c10::Layout> layout) {
+  launch.dtype(type);
+  BTEN_CHECK_SUPPORTED(launch, layout.value_or(c10::kStrided) == c10::kStrided, "layout ", *layout,
+                       " is not supported");
+}
+
+Tensor empty_named(const char* name, SymIntArrayRef size, optional<ScalarType> dtype,
+                   optional<c10::Layout> layout, optional<c10::Device> device,
+                   optional<bool> pin_memory, optional<MemoryFormat> format) {
+  const Launch launch(name, c10::kMeta);
+  const ScalarType type = dtype.value_or(c10::get_default_dtype_as_scalartype());
+  check_options(launch, type, layout);
+  for (const SymInt& length : size) {
+    BTEN_CHECK(launch, !TORCH_GUARD_OR_FALSE(length.sym_lt(0)),
+               "Trying to create tensor with negative dimension ", length, ": ", size);
+  }
+  return at::empty_strided_symint(
+      size, format_strides(launch, size, format.value_or(MemoryFormat::Contiguous)), type, layout,
+      device, pin_memory);
+}
+
+Tensor empty(SymIntArrayRef size, optional<ScalarType> dtype, optional<c10::Layout> layout,
+             optional<c10::Device> device, optional<bool> pin_memory,
+             optional<MemoryFormat> format) {
+  return empty_named("empty", size, dtype, layout, device, pin_memory, format);
+}
+
+Tensor empty_like(const Tensor& self, optional<ScalarType> dtype, optional<c10::Layout> layout,
+                  optional<c10::Device> device, optional<bool> pin_memory,
+                  optional<MemoryFormat> format) {
+  const Launch launch("empty_like", c10::kMeta);
+  launch.check_supported(self);
+  const ScalarType type = dtype.value_or(self.scalar_type());
+  check_options(launch, type, layout);
+  const Sizes strides = format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve
+                            ? preserved_strides(self)
+                            : format_strides(launch, self.sym_sizes(), *format);
+  return self.new_empty_strided_symint(self.sym_sizes(), strides, type, layout, device, pin_memory);
+}
+
+// `self` is new and dense.
+void fill_new(const Tensor& self, const at::Scalar& value) {
+  Launch launch("full", self);
+  const ScalarType type = self.scalar_type();
+  // aten checks the range of every value but that of a lone narrow float.
+  const bool is_checked = !at::isReducedFloatingType(type) || !surely_equal(self.sym_numel(), 1);
+  const FillValue element(is_checked ? to_element(launch, value, type)
+                                     : cast_to_element(launch, value, type));
+  if (launch.device().is_cpu()) advise_huge_pages(self.mutable_data_ptr(), self.nbytes());
+  fill(launch, self, element);
+}
+
+Tensor filled(Tensor out, const at::Scalar& value) {
+  call("_fill_new_", out, value);
+  return out;
+}
+
+ScalarType inferred_type(const at::Scalar& value) {
+  if (value.isBoolean()) return at::kBool;
+  if (value.isIntegral(false)) return at::kLong;
+  if (!value.isComplex()) return c10::get_default_dtype_as_scalartype();
+  return c10::get_default_dtype_as_scalartype() == at::kDouble ? at::kComplexDouble
+                                                               : at::kComplexFloat;
+}
+
+Tensor full(SymIntArrayRef size, const at::Scalar& value, optional<ScalarType> dtype,
+            optional<c10::Layout> layout, optional<c10::Device> device, optional<bool> pin_memory) {
+  return filled(empty_named("full", size, dtype.value_or(inferred_type(value)), layout, device,
+                            pin_memory, {}),
+                value);
+}
+
+Tensor full_like(const Tensor& self, const at::Scalar& value, optional<ScalarType> dtype,
+                 optional<c10::Layout> layout, optional<c10::Device> device,
+                 optional<bool> pin_memory, optional<MemoryFormat> format) {
+  return filled(ops::empty_like(self, dtype, layout, device, pin_memory, format), value);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  const std::string options =
+      ", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? "
+      "pin_memory=None";
+  const std::string format = ", MemoryFormat? memory_format=None";
+  define<fill_new>(library, "_fill_new_(Tensor(a!) self, Scalar value) -> ()");
+  define_composite<empty>(library,
+                          "empty.memory_format(SymInt[] size" + options + format + ") -> Tensor");
+  define_composite<empty_like>(library,
+                               "empty_like(Tensor self" + options + format + ") -> Tensor");
+  define_composite<full>(library,
+                         "full(SymInt[] size, Scalar fill_value" + options + ") -> Tensor");
+  define_composite<full_like>(
+      library, "full_like(Tensor self, Scalar fill_value" + options + format + ") -> Tensor");
+}
+
+}  // namespace bten::ops

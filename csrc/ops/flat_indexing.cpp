@@ -1,0 +1,82 @@
+// take and put: indices into the flattened tensor.
+#include "ops/copies.h"
+#include "ops/overlap.h"
+#include "ops/registry.h"
+#include "ops/selection.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+Tensor take(const Tensor& self, const Tensor& index) {
+  Launch launch("take", self);
+  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  Tensor out = launch.allocate(index.sym_sizes(), self.scalar_type());
+  Selection::flat(launch, self, index).gather(launch, self, out);
+  return out;
+}
+
+void put_into(Launch& launch, const Tensor& out, const Tensor& index, const Tensor& source,
+              bool accumulate) {
+  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  launch.check_same_dtype(out, source, "source");
+  launch.check_device(source, "source");
+  BTEN_CHECK_INDEX(launch, expect_equal(source.sym_numel(), index.sym_numel()),
+                   "Expected source and index to have the same number of elements, but source has ",
+                   source.sym_numel(), " and index has ", index.sym_numel());
+  Selection::flat(launch, out, index).scatter(launch, out, source, accumulate);
+}
+
+Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
+  Launch launch("put", self);
+  Tensor out = clone(launch, self);
+  put_into(launch, out, index, source, accumulate);
+  return out;
+}
+
+void put_(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
+  Launch launch("put_", self);
+  check_writable(launch, self, IfExpanded::Refuse);
+  put_into(launch, self, apart_from(launch, self, index, Overlap::Refuse),
+           apart_from(launch, self, source, Overlap::Refuse), accumulate);
+}
+
+const Derivative kTake{
+    {{"self", {"index"},
+      BTEN_FORMULA{return call("put", zeros_to_scatter_into(grad, saved.sizes("self")),
+                               saved["index"], grad, true);
+}  // namespace
+}  // namespace bten::ops
+}
+}
+;
+
+const Derivative kPut{
+    {{"self", {"index"}, BTEN_FORMULA{if (saved["accumulate"].toBool()) return grad;
+return call("put", grad, saved["index"], zeros_to_scatter_into(grad, saved.sizes("index")));
+}
+}
+, {"source", {"index"},
+   BTEN_FORMULA{return call("take", grad, saved["index"]).reshape_symint(saved.sizes("source"));
+}
+}
+,
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<take>(library, "take(Tensor self, Tensor index) -> Tensor", {&kTake});
+  define<put>(library,
+              "put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor",
+              {&kPut});
+  define<put_>(
+      library,
+      "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)",
+      {&kPut});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,40 @@
+// flip: a copy with negative strides.
+#include "ops/loops.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+Tensor flip(const Tensor& self, at::IntArrayRef dims) {
+  Launch launch("flip", self);
+  const auto is_flipped = launch.dim_set(dims, self.dim());
+  Tensor out = launch.allocate(self.sym_sizes(), preserved_strides(self), self.scalar_type());
+  if (!launch.must_fill(out)) return out;
+
+  CopyPlan plan{.to = bytes_to_write(out), .from = bytes_to_read(self), .width = width_of(self)};
+  const ByteStrides to(out, self.dim()), from(self, self.dim());
+  for (int64_t d = self.dim() - 1; d >= 0; --d) {
+    if (is_flipped[d]) plan.from += (self.size(d) - 1) * from[d];
+    plan.loop.add_outer(self.size(d), {to[d], is_flipped[d] ? -from[d] : from[d]});
+  }
+  plan.loop.order_by_stride();
+  launch.run(&Backend::copy, plan);
+  return out;
+}
+
+const Derivative kFlip{{{"self", {}, BTEN_FORMULA{return call("flip", grad, saved["dims"]);
+}  // namespace
+}  // namespace bten::ops
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<flip>(library, "flip(Tensor self, int[] dims) -> Tensor", {&kFlip});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,51 @@
+// What the Python package asks of the library about itself.
+#include <torch/library.h>
+
+#include "cpu/dispatch.h"
+#include "ops/launch.h"
+
+namespace bten::ops {
+
+namespace {
+
+std::vector<std::string> supported_cpu_isas() {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::supported_instruction_sets())
+    names.push_back(set.name);
+  return names;
+}
+
+bool has_cuda() {
+#ifdef BTEN_WITH_CUDA
+  return true;
+#else
+  return false;
+#endif
+}
+
+DeviceKind device_kind(std::string_view name) {
+  if (name == "cpu") return DeviceKind::Cpu;
+  if (name == "cuda") return DeviceKind::Cuda;
+  if (name == "mps") return DeviceKind::Mps;
+  TORCH_CHECK_VALUE(name == "xpu", "bten::accumulate_type: the device must be cpu, cuda, mps or ",
+                    "xpu, but got ", name);
+  return DeviceKind::Xpu;
+}
+
+// A tensor, because a schema hands a returned dtype to Python as a bare number.
+Tensor accumulate_like(ScalarType type, std::string_view device_type) {
+  const Launch launch("accumulate_type", c10::kMeta);
+  const Dtype accumulator = accumulate_dtype(launch.dtype(type), device_kind(device_type));
+  return launch.allocate({}, scalar_type_of(accumulator));
+}
+
+}  // namespace
+
+TORCH_LIBRARY(bten, library) {
+  library.def("_cpu_isa() -> str", [] { return cpu::chosen_instruction_set().name; });
+  library.def("_supported_cpu_isas() -> str[]", supported_cpu_isas);
+  library.def("_has_cuda() -> bool", has_cuda);
+  library.def("_accumulate_like(ScalarType dtype, str device_type) -> Tensor", accumulate_like);
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,154 @@
+#include "ops/launch.h"
+
+#include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <atomic>
+
+#include "cpu/dispatch.h"
+#include "ops/huge_pages.h"
+#include "ops/shapes.h"
+
+#ifdef BTEN_WITH_CUDA
+#include "cuda/backend.h"
+#endif
+
+namespace bten::ops {
+
+namespace {
+
+std::atomic<const Backend*> cpu_substitute = nullptr;
+
+const Backend* backend_for(const Launch& launch) {
+  const c10::Device device = launch.device();
+  if (device.is_cpu()) {
+    const Backend* substitute = cpu_substitute.load(std::memory_order_relaxed);
+    return substitute != nullptr ? substitute : cpu::chosen_instruction_set().backend;
+  }
+  if (device.is_meta()) return nullptr;
+  BTEN_CHECK_SUPPORTED(launch, device.is_cuda(), "there is no kernel for device ", device);
+#ifdef BTEN_WITH_CUDA
+  return &cuda::backend();
+#else
+  BTEN_CHECK_SUPPORTED(launch, false, "got a tensor on ", device,
+                       ", but this build of bten has no CUDA kernels. Rebuild it with BTEN_CUDA=1, "
+                       "a CUDA build of torch, and nvcc on the PATH.");
+#endif
+}
+
+}  // namespace
+
+Launch::Launch(const char* name, c10::Device device)
+    : name_(name), device_(device), backend_(backend_for(*this)) {
+  if (device.is_cuda()) guard_.reset_device(device);
+  deterministic = at::globalContext().deterministicAlgorithms();
+}
+
+Launch::Launch(const char* name, const Tensor& self) : Launch(name, self.device()) {
+  check_supported(self);
+}
+
+void Launch::check_supported(const Tensor& tensor) const {
+  dtype(tensor);
+  BTEN_CHECK_SUPPORTED(*this, !tensor.is_nested(), "nested tensors are not supported");
+  BTEN_CHECK_SUPPORTED(*this, tensor.layout() == c10::kStrided, "layout ", tensor.layout(),
+                       " is not supported");
+}
+
+Dtype Launch::dtype(ScalarType type) const {
+  switch (type) {
+#define BTEN_CASE(name, type, torch_name) \
+  case ScalarType::torch_name: return Dtype::name;
+    BTEN_FOR_EACH_DTYPE(BTEN_CASE)
+#undef BTEN_CASE
+    default: BTEN_CHECK_SUPPORTED(*this, false, "dtype ", type, " is not supported");
+  }
+}
+
+ScalarType scalar_type_of(Dtype dtype) {
+  switch (dtype) {
+#define BTEN_CASE(name, type, torch_name) \
+  case Dtype::name: return ScalarType::torch_name;
+    BTEN_FOR_EACH_DTYPE(BTEN_CASE)
+#undef BTEN_CASE
+  }
+  __builtin_unreachable();
+}
+
+void Launch::check_device(const Tensor& tensor, const char* argument) const {
+  // A fake tensor's real device is hidden here; FakeTensorMode compares those itself.
+  BTEN_CHECK(*this, tensor.device() == device_ || (is_meta() && tensor.is_cpu()),
+             "Expected all tensors to be on the same device, but ", argument, " is on ",
+             tensor.device(), " and the others are on ", device_);
+}
+
+bool Launch::is_host_scalar(const Tensor& tensor, const char* argument) const {
+  if (!device_.is_cpu() && tensor.is_cpu() && tensor.dim() == 0) return true;
+  check_device(tensor, argument);
+  return false;
+}
+
+void Launch::check_same_dtype(const Tensor& self, const Tensor& other, const char* argument) const {
+  BTEN_CHECK(*this, other.scalar_type() == self.scalar_type(), "expected ", argument,
+             " to have the dtype of self, ", self.scalar_type(), ", but got ", other.scalar_type());
+}
+
+int64_t Launch::wrap_dim(int64_t dim, int64_t rank) const {
+  rank = std::max<int64_t>(rank, 1);
+  BTEN_CHECK_INDEX(*this, dim >= -rank && dim < rank,
+                   "Dimension out of range (expected to be in range of [", -rank, ", ", rank - 1,
+                   "], but got ", dim, ")");
+  return dim < 0 ? dim + rank : dim;
+}
+
+std::bitset<kMaxRank> Launch::dim_set(at::IntArrayRef dims, int64_t rank) const {
+  BTEN_CHECK(*this, rank <= kMaxRank, "only tensors with up to ", kMaxRank,
+             " dims are supported, but got ", rank);
+  std::bitset<kMaxRank> set;
+  for (const int64_t dim : dims) {
+    const int64_t d = wrap_dim(dim, rank);
+    BTEN_CHECK(*this, !set[d], "dim ", d, " appears multiple times in the list of dims");
+    set[d] = true;
+  }
+  return set;
+}
+
+Tensor Launch::allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType type) const {
+  if (!device_.is_cpu()) {
+    return at::empty_strided_symint(sizes, strides, at::TensorOptions(device_).dtype(type));
+  }
+  Tensor tensor = at::detail::empty_strided_cpu(c10::asIntArrayRefUnchecked(sizes),
+                                                c10::asIntArrayRefUnchecked(strides), type);
+  advise_huge_pages(tensor.mutable_data_ptr(), tensor.nbytes());
+  return tensor;
+}
+
+Tensor Launch::allocate(SymIntArrayRef sizes, ScalarType type) const {
+  return allocate(sizes, contiguous_strides(sizes), type);
+}
+
+char* Launch::scratch(int64_t bytes) {
+  void* data = scratch_.emplace_back(c10::GetAllocator(device_.type())->allocate(bytes)).get();
+  if (device_.is_cpu()) advise_huge_pages(data, bytes);
+  return static_cast<char*>(data);
+}
+
+void Launch::raise(const Fault& fault) {
+  BTEN_CHECK(*this, fault.kind != Fault::DivisionByZero,
+             "ZeroDivisionError: integer division by 0");
+  BTEN_CHECK(*this, fault.kind != Fault::SourceTooShort, "the mask selects ", fault.value,
+             " elements, but source has only ", fault.bound);
+  BTEN_CHECK_INDEX(*this, fault.dimension >= 0, "index ", fault.value,
+                   " is out of range for a tensor of ", fault.bound, " elements");
+  BTEN_CHECK_INDEX(*this, false, "index ", fault.value, " is out of bounds for dimension ",
+                   fault.dimension, " with size ", fault.bound);
+}
+
+}  // namespace bten::ops
+
+// Sends the plans of CPU tensors to another back end, until it is called with null. It is how the
+// tests run the CUDA kernels without a GPU.
+extern "C" C10_EXPORT void bten_substitute_cpu_backend(const bten::Backend* backend) {
+  bten::ops::cpu_substitute = backend;
+}

@@ -1,0 +1,91 @@
+// One call of an operator: its name for error messages, its device, and that device's back end.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/util/SmallVector.h>
+
+#include <bitset>
+
+#include "core/backend.h"
+
+// Raise RuntimeError and IndexError in the operator's name.
+#define BTEN_CHECK(launch, condition, ...) \
+  TORCH_CHECK(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
+#define BTEN_CHECK_INDEX(launch, condition, ...) \
+  TORCH_CHECK_INDEX(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
+#define BTEN_CHECK_SUPPORTED(launch, condition, ...) \
+  TORCH_CHECK_NOT_IMPLEMENTED(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
+
+namespace bten::ops {
+
+using at::ScalarType;
+using at::Tensor;
+using c10::SymInt;
+using c10::SymIntArrayRef;
+using Sizes = c10::SymDimVector;
+
+class Launch final : public Context {
+ public:
+  Launch(const char* name, c10::Device device);
+  // Runs on the device of `self`, which must be supported.
+  Launch(const char* name, const Tensor& self);
+
+  const char* name() const { return name_; }
+  c10::Device device() const { return device_; }
+  bool is_meta() const { return backend_ == nullptr; }
+  const Backend& backend() const { return *backend_; }
+
+  // Whether a kernel has to fill `tensor`: on Meta the rule is all there is.
+  bool must_fill(const Tensor& tensor) const { return !is_meta() && tensor.numel() != 0; }
+
+  template <class Plan>
+  void run(void (*Backend::*kernel)(const Plan&, Context&), const Plan& plan) {
+    (backend_->*kernel)(plan, *this);
+  }
+
+  Dtype dtype(ScalarType type) const;
+  Dtype dtype(const Tensor& tensor) const { return dtype(tensor.scalar_type()); }
+
+  // A plain strided tensor of one of the twenty dtypes.
+  void check_supported(const Tensor& tensor) const;
+  void check_device(const Tensor& tensor, const char* argument) const;
+  // Whether `tensor` is a CPU scalar in a call on another device. Any other stray is refused.
+  bool is_host_scalar(const Tensor& tensor, const char* argument) const;
+  void check_same_dtype(const Tensor& self, const Tensor& other, const char* argument) const;
+  // `dim` counted from the front; a 0-d tensor has one dimension for this purpose.
+  int64_t wrap_dim(int64_t dim, int64_t rank) const;
+  // A bit for each of `dims`, which must differ.
+  std::bitset<kMaxRank> dim_set(at::IntArrayRef dims, int64_t rank) const;
+
+  // Uninitialised, on this device.
+  Tensor allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType type) const;
+  Tensor allocate(SymIntArrayRef sizes, ScalarType type) const;
+
+  char* scratch(int64_t bytes) override;
+  [[noreturn]] void raise(const Fault& fault) override;
+
+ private:
+  const char* name_;
+  c10::Device device_;
+  const Backend* backend_;
+  c10::OptionalDeviceGuard guard_;
+  c10::SmallVector<c10::DataPtr, 2> scratch_;
+};
+
+ScalarType scalar_type_of(Dtype dtype);
+
+// Plans have one pointer type for both directions, so constness ends here.
+inline char* bytes_to_read(const Tensor& tensor) {
+  return const_cast<char*>(static_cast<const char*>(tensor.const_data_ptr()));
+}
+
+inline char* bytes_to_write(const Tensor& tensor) {
+  return static_cast<char*>(tensor.mutable_data_ptr());
+}
+
+inline int width_of(const Tensor& tensor) {
+  return static_cast<int>(tensor.element_size());
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,110 @@
+#include "ops/mapping.h"
+
+#include <ATen/native/Resize.h>
+#include <ATen/native/TypeProperties.h>
+
+#include "ops/copies.h"
+#include "ops/fill_value.h"
+#include "ops/loops.h"
+#include "ops/overlap.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+const Tensor& tensor_or_undefined(Operand operand) {
+  static const Tensor undefined;
+  return operand.tensor != nullptr ? *operand.tensor : undefined;
+}
+
+Sizes result_sizes(const Launch& launch, const Tensor& self, Operand other) {
+  if (other.tensor == nullptr) return Sizes(self.sym_sizes());
+  return broadcast(launch, self.sym_sizes(), other.tensor->sym_sizes());
+}
+
+}  // namespace
+
+ScalarType promoted(const Tensor& self, Operand other) {
+  if (other.tensor != nullptr && other.type() == self.scalar_type()) return self.scalar_type();
+  const auto state = at::native::update_result_type_state(self, {});
+  return at::native::result_type(other.tensor != nullptr
+                                     ? at::native::update_result_type_state(*other.tensor, state)
+                                     : at::native::update_result_type_state(*other.number, state));
+}
+
+ScalarType inexact(ScalarType type) {
+  return at::isIntegralType(type, true) ? c10::get_default_dtype_as_scalartype() : type;
+}
+
+ScalarType compute_type(const Launch& launch, ScalarType type) {
+  return scalar_type_of(compute_dtype(launch.dtype(type)));
+}
+
+c10::Device common_device(const Tensor& self, Operand other) {
+  const bool goes_along = other.tensor != nullptr && self.dim() == 0 && self.is_cpu();
+  return goes_along ? other.tensor->device() : self.device();
+}
+
+void cast_into(Launch& launch, const Tensor& to, const Tensor& from) {
+  if (to.scalar_type() == from.scalar_type()) return copy_into(launch, to, from);
+  Mapping{MapOp::Cast, from.scalar_type(), from}.run(launch, to);
+}
+
+void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides) {
+  if (at::native::resize_output_symint(out, sizes)) out.as_strided__symint(sizes, strides);
+}
+
+Tensor Mapping::into_new(Launch& launch) const {
+  const Sizes sizes = result_sizes(launch, self, other);
+  Tensor out =
+      launch.allocate(sizes, elementwise_strides(sizes, self, tensor_or_undefined(other)), result);
+  run(launch, out);
+  return out;
+}
+
+void Mapping::into(Launch& launch, const Tensor& out) const {
+  const Tensor& second = tensor_or_undefined(other);
+  launch.check_device(out, "the output");
+  BTEN_CHECK(launch, c10::canCast(result, out.scalar_type()), "result type ", result,
+             " can't be cast to the desired output type ", out.scalar_type());
+  const Sizes sizes = result_sizes(launch, self, other);
+  if (out.is_same(self) || out.is_same(second)) {
+    BTEN_CHECK(launch, expect_equal(out.sym_sizes(), sizes), "output with shape ", out.sym_sizes(),
+               " doesn't match the broadcast shape ", SymIntArrayRef(sizes));
+  } else if (!surely_equal(out.sym_sizes(), sizes)) {
+    resize_output(out, sizes, elementwise_strides(sizes, self, second));
+  }
+  check_writable(launch, out, IfExpanded::Refuse);
+  const Tensor a = apart_from(launch, out, self, Overlap::RefusePartial);
+  const Tensor b =
+      second.defined() ? apart_from(launch, out, second, Overlap::RefusePartial) : second;
+  Mapping{op, dtype, a, b.defined() ? Operand(b) : other, {constants[0], constants[1]}, result}.run(
+      launch, out);
+}
+
+void Mapping::run(Launch& launch, const Tensor& out) const {
+  MapPlan plan{.op = op, .dtype = launch.dtype(dtype), .out_dtype = launch.dtype(out)};
+  const bool is_narrow = op != MapOp::Cast && compute_dtype(plan.dtype) != plan.dtype;
+  const auto describe = [&](const Tensor& tensor, const char* name) {
+    MapPlan::Input input{nullptr, launch.dtype(tensor), launch.is_host_scalar(tensor, name)};
+    input.is_scalar = is_narrow && tensor.dim() == 0 && input.dtype != plan.dtype;
+    if (launch.must_fill(out)) input.data = bytes_to_read(tensor);
+    return input;
+  };
+  plan.in[0] = describe(self, "self");
+  if (other.tensor != nullptr) plan.in[1] = describe(*other.tensor, "other");
+  if (!launch.must_fill(out)) return;
+
+  Element number;
+  if (other.number != nullptr) {
+    number = to_element(launch, *other.number, other.type());
+    plan.in[1] = {number.bytes, launch.dtype(other.type()), true, is_narrow};
+  }
+  plan.out = bytes_to_write(out);
+  std::ranges::copy(constants, plan.constants);
+  add_elementwise(plan.loop, out, self, tensor_or_undefined(other));
+  launch.run(&Backend::map, plan);
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,51 @@
+// The driver under every elementwise operator: promotion, broadcasting, and the three ways to
+// deliver a result.
+#pragma once
+
+#include "ops/launch.h"
+
+namespace bten::ops {
+
+// A tensor or a number, which must outlive it.
+struct Operand {
+  Operand() = default;
+  Operand(const Tensor& value) : tensor(&value) {}      // NOLINT(google-explicit-constructor)
+  Operand(const at::Scalar& value) : number(&value) {}  // NOLINT(google-explicit-constructor)
+
+  ScalarType type() const { return tensor != nullptr ? tensor->scalar_type() : number->type(); }
+
+  const Tensor* tensor = nullptr;
+  const at::Scalar* number = nullptr;
+};
+
+// An elementwise operation whose arguments have been checked.
+struct Mapping {
+  MapOp op;
+  ScalarType dtype;  // the inputs are brought to it
+  const Tensor& self;
+  Operand other = {};
+  Element constants[2] = {};
+  ScalarType result = dtype;
+
+  Tensor into_new(Launch& launch) const;
+  // `out` is `self`, or else it is resized.
+  void into(Launch& launch, const Tensor& out) const;
+  // `out` has the right sizes and is apart from the inputs.
+  void run(Launch& launch, const Tensor& out) const;
+};
+
+ScalarType promoted(const Tensor& self, Operand other);
+// Integers and bool become the default dtype.
+ScalarType inexact(ScalarType type);
+ScalarType compute_type(const Launch& launch, ScalarType type);
+
+// CPU scalars go along with tensors on any device.
+c10::Device common_device(const Tensor& self, Operand other);
+
+// to = from, which broadcasts to it and may have another dtype.
+void cast_into(Launch& launch, const Tensor& to, const Tensor& from);
+
+// Gives `out` these sizes, and if that changes it, these strides.
+void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides);
+
+}  // namespace bten::ops

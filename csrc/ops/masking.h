@@ -1,0 +1,36 @@
+// The mask primitives on tensors, shared by the mask operators and by boolean indices.
+#pragma once
+
+#include "ops/fill_value.h"
+
+namespace bten::ops {
+
+// A mask that has been counted against a tensor. Both broadcast to `sizes`, and must outlive it.
+class ScannedMask {
+ public:
+  ScannedMask(Launch& launch, at::IntArrayRef sizes, const Tensor& dense, const Tensor& mask);
+
+  // May wait for the device.
+  int64_t selected_elements();
+
+  // `packed` is contiguous, and holds at least the selected elements.
+  void compact_into(const Tensor& packed);
+  void expand_from(const Tensor& packed);
+
+ private:
+  void move(void (*Backend::*kernel)(const MaskPlan&, Context&), char* dense, char* packed,
+            int64_t packed_elements);
+
+  Launch& launch_;
+  const Tensor& dense_;
+  MaskPlan plan_;
+};
+
+// The row-major positions at which `mask` is nonzero, as int64. Waits for the device.
+Tensor nonzero_positions(Launch& launch, const Tensor& mask);
+
+// out = mask ? value : in, where `in` and `mask` broadcast to `out`.
+void fill_masked(Launch& launch, const Tensor& out, const Tensor& in, const Tensor& mask,
+                 const FillValue& value);
+
+}  // namespace bten::ops

@@ -1,0 +1,165 @@
+// masked_fill, masked_select and masked_scatter.
+#include "ops/copies.h"
+#include "ops/loops.h"
+#include "ops/masking.h"
+#include "ops/overlap.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+// The sizes that `self` and `mask` broadcast to.
+Sizes masked_sizes(const Launch& launch, const Tensor& self, const Tensor& mask) {
+  BTEN_CHECK(launch, mask.scalar_type() == at::kBool,
+             "expected BoolTensor for mask, but got dtype ", mask.scalar_type());
+  launch.check_device(mask, "mask");
+  return broadcast(launch, self.sym_sizes(), mask.sym_sizes());
+}
+
+void check_mask_fits(const Launch& launch, const Tensor& self, const Tensor& mask) {
+  BTEN_CHECK(launch, expect_equal(masked_sizes(launch, self, mask), self.sym_sizes()),
+             "a mask of shape ", mask.sym_sizes(), " cannot be broadcast to the shape of self, ",
+             self.sym_sizes());
+}
+
+template <class Value>
+Tensor masked_fill(const Tensor& self, const Tensor& mask, const Value& value) {
+  Launch launch("masked_fill", self);
+  const Sizes sizes = masked_sizes(launch, self, mask);
+  const FillValue fill = scalar_fill(launch, value, self.scalar_type());
+  Tensor out = launch.allocate(sizes, self.scalar_type());
+  fill_masked(launch, out, self, mask, fill);
+  return out;
+}
+
+template <class Value>
+void masked_fill_(const Tensor& self, const Tensor& mask, const Value& value) {
+  Launch launch("masked_fill_", self);
+  check_mask_fits(launch, self, mask);
+  const FillValue fill = scalar_fill(launch, value, self.scalar_type());
+  check_writable(launch, self, IfExpanded::Warn);
+  // A bool tensor may be its own mask, which the plan does not allow.
+  const Tensor checked = apart_from(launch, self, mask, Overlap::RefusePartial);
+  fill_masked(launch, self, self, apart_from(launch, self, checked, Overlap::Copy), fill);
+}
+
+Tensor masked_select(const Tensor& self, const Tensor& mask) {
+  Launch launch("masked_select", self);
+  ScannedMask scanned(launch, concrete(masked_sizes(launch, self, mask)), self, mask);
+  Tensor out = launch.allocate({scanned.selected_elements()}, self.scalar_type());
+  if (launch.must_fill(out)) scanned.compact_into(out);
+  return out;
+}
+
+// For python/bten/_fakes.py, which makes up the count.
+Tensor masked_select_result(const Tensor& self, const Tensor& mask, SymInt count) {
+  const Launch launch("masked_select", self);
+  masked_sizes(launch, self, mask);
+  return launch.allocate({std::move(count)}, self.scalar_type());
+}
+
+void scatter_masked(Launch& launch, const Tensor& out, const Tensor& mask, const Tensor& source) {
+  launch.check_same_dtype(out, source, "source");
+  launch.check_device(source, "source");
+  if (!launch.must_fill(out)) return;
+  ScannedMask(launch, out.sizes(), out, mask)
+      .expand_from(source.is_contiguous() ? source
+                                          : contiguous_copy(launch, source, source.sym_sizes()));
+}
+
+Tensor masked_scatter(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  Launch launch("masked_scatter", self);
+  Tensor out = contiguous_copy(launch, self, masked_sizes(launch, self, mask));
+  scatter_masked(launch, out, mask, source);
+  return out;
+}
+
+void masked_scatter_(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  Launch launch("masked_scatter_", self);
+  check_mask_fits(launch, self, mask);
+  check_writable(launch, self, IfExpanded::Refuse);
+  scatter_masked(launch, self, apart_from(launch, self, mask, Overlap::Copy),
+                 apart_from(launch, self, source, Overlap::Copy));
+}
+
+// masked_select, padded with zeros to `sizes`. Its size does not depend on data, so the gradient of
+// masked_scatter compiles as a static graph and never waits for a GPU.
+Tensor masked_select_padded(const Tensor& self, const Tensor& mask, SymIntArrayRef sizes) {
+  Launch launch("masked_scatter backward", self);
+  Tensor out = launch.allocate(sizes, self.scalar_type());
+  if (!launch.must_fill(out)) return out;
+  fill(launch, out, FillValue(launch, at::Scalar(0), self.scalar_type()));
+  ScannedMask(launch, self.sizes(), self, mask).compact_into(out);
+  return out;
+}
+
+const Gradient kWhereNotMasked{
+    "self", {"mask"}, BTEN_FORMULA{return call("masked_fill.Scalar", grad, saved["mask"], 0);
+}  // namespace
+};  // namespace bten::ops
+
+// Scatters a gradient back to where `self` and `mask` broadcast.
+const Gradient kToSelected{
+    "self", {"mask"},
+    BTEN_FORMULA{return call("masked_scatter", zeros_to_scatter_into(grad, saved.sizes("self")),
+                             saved["mask"], grad);
+}
+}
+;
+
+const Derivative kMaskedFill{
+    {kWhereNotMasked,
+     {"value", {"mask"},
+      BTEN_FORMULA{return call("masked_fill.Scalar", grad, saved.tensor("mask").logical_not(), 0);
+}
+}
+}
+}
+;
+
+const Derivative kMaskedSelect{{kToSelected}};
+
+const Derivative kMaskedScatter{
+    {kWhereNotMasked,
+     {"source", {"mask"},
+      BTEN_FORMULA{return call("_masked_select_padded", grad, saved["mask"], saved.sizes("source"));
+}
+}
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<masked_fill<at::Scalar>>(
+      library, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
+      {&kMaskedFill});
+  define<masked_fill<Tensor>>(
+      library, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
+      {&kMaskedFill});
+  define<masked_fill_<at::Scalar>>(
+      library, "masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
+      {&kMaskedFill});
+  define<masked_fill_<Tensor>>(
+      library, "masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
+      {&kMaskedFill});
+  define<masked_select>(library, "masked_select(Tensor self, Tensor mask) -> Tensor",
+                        {.derivative = &kMaskedSelect, .size_depends_on_data = true});
+  define<masked_scatter>(library,
+                         "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor",
+                         {&kMaskedScatter});
+  define<masked_scatter_>(
+      library, "masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)",
+      {&kMaskedScatter});
+
+  define<masked_select_result>(
+      library, "_masked_select_result(Tensor self, Tensor mask, SymInt count) -> Tensor");
+  define<masked_select_padded>(
+      library, "_masked_select_padded(Tensor self, Tensor mask, SymInt[] sizes) -> Tensor",
+      {&kMaskedSelect});
+}
+
+}  // namespace bten::ops

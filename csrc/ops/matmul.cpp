@@ -1,0 +1,149 @@
+// matmul: torch's BLAS where it is fast, and bten's kernels where aten is slow or has none.
+#include <ATen/Context.h>
+#include <ATen/ops/_unsafe_view.h>
+#include <ATen/ops/matmul.h>
+
+#include "cpu/dispatch.h"
+#include "ops/fill_value.h"
+#include "ops/loops.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+bool always_uses_blas(const Tensor& tensor) {
+  const ScalarType type = tensor.scalar_type();
+  if (type == at::kHalf || type == at::kBFloat16) return tensor.is_cuda();
+  return type == at::kFloat || type == at::kDouble || type == at::kComplexFloat ||
+         type == at::kComplexDouble;
+}
+
+// oneDNN is ahead only with bfloat16 instructions, and only once a product repays its set-up.
+bool is_for_bfloat16_hardware(const Tensor& a, const Tensor& b) {
+  constexpr int64_t kLeastSide = 16, kLeastProducts = int64_t{1} << 20;
+  const int64_t m = a.size(-2), k = a.size(-1), n = b.size(-1);
+  return a.is_cpu() && a.scalar_type() == at::kBFloat16 && cpu::has_bfloat16_instructions() &&
+         at::hasMKLDNN() && at::globalContext().userEnabledMkldnn() &&
+         std::min({m, k, n}) >= kLeastSide && m * k >= kLeastProducts / n;
+}
+
+SymIntArrayRef batch_of(const Tensor& operand) {
+  return operand.sym_sizes().slice(0, std::max<int64_t>(operand.dim() - 2, 0));
+}
+
+// The sizes of the batch dimensions.
+Sizes check_operands(const Launch& launch, const Tensor& a, const Tensor& b) {
+  BTEN_CHECK(launch, a.dim() > 0 && b.dim() > 0,
+             "both arguments need to be at least 1D, but they are ", a.dim(), "D and ", b.dim(),
+             "D");
+  launch.check_same_dtype(a, b, "other");
+  BTEN_CHECK(launch, expect_equal(a.sym_size(-1), b.sym_size(b.dim() > 1 ? -2 : -1)), "shapes ",
+             a.sym_sizes(), " and ", b.sym_sizes(), " cannot be multiplied");
+  return broadcast(launch, batch_of(a), batch_of(b));
+}
+
+// A product with a vector is a reduction: it reads each element of the matrix once.
+void multiply_by_vector(Launch& launch, const GemmPlan& gemm) {
+  const bool b_is_vector = gemm.n == 1;
+  const GemmPlan::Matrix& matrix = b_is_vector ? gemm.a : gemm.b;
+  const GemmPlan::Matrix& vector = b_is_vector ? gemm.b : gemm.a;
+  ReducePlan plan{gemm.out, matrix.data, vector.data, gemm.dtype, gemm.dtype, gemm.dtype};
+  const int64_t width = bten::width_of(gemm.dtype);
+  if (b_is_vector) {
+    plan.reduced.add_outer(gemm.k, {matrix.column_stride, vector.row_stride});
+    plan.kept.add_outer(gemm.m, {matrix.row_stride, 0, width});
+  } else {
+    plan.reduced.add_outer(gemm.k, {matrix.row_stride, vector.column_stride});
+    plan.kept.add_outer(gemm.n, {matrix.column_stride, 0, width});
+  }
+  for (int d = 0; d < gemm.batch.rank; ++d) {
+    const auto [out, a, b] = gemm.batch.stride[d];
+    plan.kept.add_outer(gemm.batch.size[d], {b_is_vector ? a : b, b_is_vector ? b : a, out});
+  }
+  plan.kept.order_by_stride();
+  launch.run(&Backend::reduce, plan);
+}
+
+// Both operands are matrices or batches of them, of a dtype that GemmPlan takes.
+Tensor gemm(const Tensor& a, const Tensor& b) {
+  Launch launch("matmul", a);
+  BTEN_CHECK(launch,
+             a.dim() > 1 && b.dim() > 1 && !a.is_complex() && a.scalar_type() != at::kFloat &&
+                 a.scalar_type() != at::kDouble,
+             "_gemm cannot take these operands; call matmul");
+  Sizes sizes = check_operands(launch, a, b);
+  launch.check_device(b, "other");
+  if (!launch.is_meta() && is_for_bfloat16_hardware(a, b)) return at::matmul(a, b).contiguous();
+  sizes.append({a.sym_size(-2), b.sym_size(-1)});
+  Tensor out = launch.allocate(sizes, a.scalar_type());
+  if (!launch.must_fill(out)) return out;
+  if (a.size(-1) == 0) {
+    fill(launch, out, FillValue(launch, at::Scalar(0), a.scalar_type()));
+    return out;
+  }
+
+  const int64_t rank = out.dim();
+  const ByteStrides a_strides(a, rank), b_strides(b, rank);
+  GemmPlan plan{.dtype = launch.dtype(a),
+                .out = bytes_to_write(out),
+                .a = {bytes_to_read(a), a_strides[rank - 2], a_strides[rank - 1]},
+                .b = {bytes_to_read(b), b_strides[rank - 2], b_strides[rank - 1]},
+                .m = a.size(-2),
+                .n = b.size(-1),
+                .k = a.size(-1)};
+  add_dimensions(plan.batch, out.sizes(), 0, rank - 2, ByteStrides(out, rank), a_strides,
+                 b_strides);
+  if (plan.m == 1 || plan.n == 1) {
+    multiply_by_vector(launch, plan);
+  } else {
+    launch.run(&Backend::gemm, plan);
+  }
+  return out;
+}
+
+Tensor matmul(const Tensor& self, const Tensor& other) {
+  const Launch launch("matmul", self);
+  Sizes sizes = check_operands(launch, self, other);
+  if (always_uses_blas(self)) return at::matmul(self, other);
+  if (self.is_complex()) {
+    const auto widened = [](const Tensor& x) { return call("cast", x, at::kComplexFloat); };
+    return call("cast", at::matmul(widened(self), widened(other)), self.scalar_type());
+  }
+  if (self.dim() > 1) sizes.push_back(self.sym_size(-2));
+  if (other.dim() > 1) sizes.push_back(other.sym_size(-1));
+  Tensor a = self.dim() == 1 ? self.unsqueeze(0) : self;
+  const Tensor b = other.dim() == 1 ? other.unsqueeze(1) : other;
+  // One tall product, so that the gradient of `other` is not a batch to be summed.
+  if (b.dim() == 2) a = call("flatten.using_ints", a, 0, -2);
+  return at::_unsafe_view_symint(call("_gemm", a, b), sizes);
+}
+
+const Derivative kGemm{
+    {{"self", {"other"}, BTEN_FORMULA{return call("matmul", grad, saved.tensor("other").mT());
+}  // namespace
+}  // namespace bten::ops
+, {
+  "other", {"self"}, BTEN_FORMULA {
+    return call("matmul", saved.tensor("self").mT(), grad);
+  }
+}
+}
+, [](const Recorded& saved) {
+  return call("add.Tensor", call("_gemm", saved.tangent("self"), saved["other"]),
+              call("_gemm", saved["self"], saved.tangent("other")));
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<gemm>(library, "_gemm(Tensor self, Tensor other) -> Tensor", {&kGemm});
+  define_composite<matmul>(library, "matmul(Tensor self, Tensor other) -> Tensor");
+  library.impl("matmul", autocast_kernel(c10::kCPU, Autocast::Lower));
+  library.impl("matmul", autocast_kernel(c10::kCUDA, Autocast::Lower));
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,66 @@
+#include "ops/overlap.h"
+
+#include <ATen/MemoryOverlap.h>
+
+#include "ops/copies.h"
+#include "ops/loops.h"
+
+namespace bten::ops {
+
+namespace {
+
+// False only if each dimension steps over everything that the smaller strides reach.
+bool may_overlap_itself(const Tensor& tensor) {
+  Loop<1> loop;
+  add_elementwise(loop, tensor);
+  int64_t reach = tensor.element_size();
+  for (int d = 0; d < loop.rank; ++d) {
+    if (loop.stride[d][0] < reach) return true;
+    reach += (loop.size[d] - 1) * loop.stride[d][0];
+  }
+  return false;
+}
+
+// By address, because separate storages can wrap one buffer.
+bool spans_meet(const Tensor& a, const Tensor& b) {
+  if (a.numel() == 0 || b.numel() == 0 || a.device() != b.device()) return false;
+  const auto x = reinterpret_cast<intptr_t>(a.const_data_ptr());
+  const auto y = reinterpret_cast<intptr_t>(b.const_data_ptr());
+  return x < y ? y - x < span_bytes(a) : x - y < span_bytes(b);
+}
+
+bool are_same_elements(const Tensor& a, const Tensor& b) {
+  return a.const_data_ptr() == b.const_data_ptr() && a.scalar_type() == b.scalar_type() &&
+         a.sizes() == b.sizes() && a.strides() == b.strides();
+}
+
+}  // namespace
+
+void check_writable(Launch& launch, const Tensor& out, IfExpanded response) {
+  if (!launch.must_fill(out) || out.is_non_overlapping_and_dense()) return;
+  if (at::has_internal_overlap(out) == at::MemOverlap::Yes) {
+    BTEN_CHECK(
+        launch, response == IfExpanded::Warn,
+        "unsupported operation: more than one element of the written-to tensor refers to a "
+        "single memory location. Please clone() the tensor before performing the operation.");
+    TORCH_WARN("bten::", launch.name(),
+               ": writing to an expanded tensor is deprecated. Please clone() it first.");
+  }
+  launch.output_overlaps_itself = may_overlap_itself(out);
+}
+
+Tensor apart_from(Launch& launch, const Tensor& out, const Tensor& input, Overlap rule) {
+  if (launch.is_meta() || !spans_meet(out, input)) return input;
+  const at::MemOverlapStatus status = at::get_overlap_status(out, input);
+  const bool refused = (rule != Overlap::Copy && status == at::MemOverlapStatus::Partial) ||
+                       (rule == Overlap::Refuse && status == at::MemOverlapStatus::Full);
+  BTEN_CHECK(launch, !refused,
+             "unsupported operation: some elements of the input tensor and the written-to tensor "
+             "refer to a single memory location. Please clone() the tensor before performing the "
+             "operation.");
+  const bool read_before_written = rule == Overlap::RefusePartial &&
+                                   !launch.output_overlaps_itself && are_same_elements(out, input);
+  return read_before_written ? input : clone(launch, input);
+}
+
+}  // namespace bten::ops

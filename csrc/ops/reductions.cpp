@@ -1,0 +1,155 @@
+// sum, mean and dot.
+#include "ops/fill_value.h"
+#include "ops/loops.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+using DimSet = std::bitset<kMaxRank>;
+enum class Kind { Sum, Mean };
+
+// No dimensions, or an empty list of them, means all.
+DimSet reduced_dims(const Launch& launch, int64_t rank, at::OptionalIntArrayRef dims) {
+  const DimSet given = launch.dim_set(dims.value_or(at::IntArrayRef()), rank);
+  return given.none() ? ~given : given;
+}
+
+ScalarType result_type(const Launch& launch, Kind kind, const Tensor& self,
+                       std::optional<ScalarType> dtype) {
+  const ScalarType type = dtype.value_or(self.scalar_type());
+  if (!at::isIntegralType(type, true)) return type;
+  BTEN_CHECK(launch, kind == Kind::Sum, "could not infer output dtype. ",
+             dtype ? "Optional" : "Input",
+             " dtype must be either a floating point or complex dtype. Got: ", type);
+  return dtype.value_or(at::kLong);
+}
+
+template <Kind Which>
+Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdim,
+                   std::optional<ScalarType> dtype) {
+  Launch launch(Which == Kind::Sum ? "sum" : "mean", self);
+  const ScalarType type = result_type(launch, Which, self, dtype);
+  const Dtype out_dtype = launch.dtype(type);
+  const DimSet is_reduced = reduced_dims(launch, self.dim(), dims);
+  Sizes sizes;
+  for (int64_t d = 0; d < self.dim(); ++d) {
+    if (!is_reduced[d] || keepdim) sizes.push_back(is_reduced[d] ? 1 : self.sym_sizes()[d]);
+  }
+  Tensor out = launch.allocate(sizes, type);
+  if (!launch.must_fill(out)) return out;
+  if (self.numel() == 0) {
+    const double empty = Which == Kind::Sum ? 0 : std::numeric_limits<double>::quiet_NaN();
+    const at::Scalar value =
+        out.is_complex() ? at::Scalar(c10::complex<double>(empty, empty)) : empty;
+    fill(launch, out, FillValue(launch, value, type));
+    return out;
+  }
+
+  // Integers widen to int64 in the accumulator anyway, so that cast needs no pass of its own.
+  const bool widens = type == at::kLong && at::isIntegralType(self.scalar_type(), true);
+  ReducePlan plan{.out = bytes_to_write(out),
+                  .a = bytes_to_read(self),
+                  .in_dtype = launch.dtype(self),
+                  .dtype = widens ? launch.dtype(self) : out_dtype,
+                  .out_dtype = out_dtype,
+                  .mean = Which == Kind::Mean};
+  const ByteStrides strides(self, self.dim());
+  int64_t out_stride = width_of(out);
+  for (int64_t d = self.dim() - 1; d >= 0; --d) {
+    const int64_t size = self.sizes()[d];
+    if (is_reduced[d]) {
+      plan.reduced.add_outer(size, {strides[d], 0});
+    } else {
+      plan.kept.add_outer(size, {strides[d], 0, out_stride});
+      out_stride *= size;
+    }
+  }
+  plan.kept.order_by_stride();
+  plan.reduced.order_by_stride();
+  launch.run(&Backend::reduce, plan);
+  return out;
+}
+
+template <Kind Which>
+Tensor reduce_all(const Tensor& self, std::optional<ScalarType> dtype) {
+  return reduce_dims<Which>(self, std::nullopt, false, dtype);
+}
+
+Tensor dot(const Tensor& self, const Tensor& other) {
+  Launch launch("dot", self);
+  BTEN_CHECK(launch, self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ",
+             self.dim(), "D and ", other.dim(), "D tensors");
+  launch.check_same_dtype(self, other, "both vectors");
+  launch.check_device(other, "tensor");
+  BTEN_CHECK(launch, expect_equal(self.sym_size(0), other.sym_size(0)),
+             "inconsistent tensor size: the vectors have ", self.sym_size(0), " and ",
+             other.sym_size(0), " elements");
+  Tensor out = launch.allocate({}, self.scalar_type());
+  if (launch.must_fill(self)) {
+    const Dtype dtype = launch.dtype(self);
+    ReducePlan plan{
+        bytes_to_write(out), bytes_to_read(self), bytes_to_read(other), dtype, dtype, dtype};
+    add_elements(plan.reduced, self.sizes(), self, other);
+    launch.run(&Backend::reduce, plan);
+  } else {
+    fill(launch, out, FillValue(launch, at::Scalar(0), self.scalar_type()));
+  }
+  return out;
+}
+
+template <Kind Which>
+c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
+  const SymIntArrayRef sizes = saved.sizes("self");
+  const auto rank = static_cast<int64_t>(sizes.size());
+  const auto dims =
+      saved.has("dim") ? saved["dim"].toOptional<std::vector<int64_t>>() : std::nullopt;
+  const DimSet is_reduced =
+      reduced_dims(Launch("sum", c10::kMeta), rank, dims.value_or(std::vector<int64_t>()));
+  Sizes kept(sizes);
+  SymInt terms = 1;
+  for (int64_t d = 0; d < rank; ++d) {
+    if (is_reduced[d]) terms *= std::exchange(kept[d], 1);
+  }
+  const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, terms);
+  return each.reshape_symint(kept).expand_symint(sizes);
+}
+
+const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};
+const Derivative kMean{{{"self", {}, spread_over_terms<Kind::Mean>}}};
+
+const Derivative kDot{{{"self", {"tensor"},
+                        BTEN_FORMULA{return call("mul.Tensor", grad, saved.tensor("tensor").conj());
+}  // namespace
+}  // namespace bten::ops
+, {
+  "tensor", {"self"}, BTEN_FORMULA {
+    return call("mul.Tensor", grad, saved.tensor("self").conj());
+  }
+}
+}
+, [](const Recorded& saved) {
+  return call("add.Tensor", call("dot", saved.tangent("self"), saved["tensor"]),
+              call("dot", saved["self"], saved.tangent("tensor")));
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  const std::string all = "(Tensor self, *, ScalarType? dtype=None) -> Tensor";
+  const std::string some =
+      "(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor";
+  const Traits sum{.derivative = &kSum, .cuda_autocast = Autocast::Float32Result};
+  define<reduce_all<Kind::Sum>>(library, "sum" + all, sum);
+  define<reduce_dims<Kind::Sum>>(library, "sum.dim_IntList" + some, sum);
+  define<reduce_all<Kind::Mean>>(library, "mean" + all, {&kMean});
+  define<reduce_dims<Kind::Mean>>(library, "mean.dim" + some, {&kMean});
+  define<dot>(library, "dot(Tensor self, Tensor tensor) -> Tensor",
+              {.derivative = &kDot, .cuda_autocast = Autocast::Widest});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,61 @@
+// What a set of index tensors selects from a table, and the plan that moves it.
+#pragma once
+
+#include "ops/fill_value.h"
+
+namespace bten::ops {
+
+// An int32 or int64 tensor whose values count through dimensions [dim, dim + dims) of the table in
+// row-major order.
+struct Selector {
+  Tensor values;
+  int64_t dim;
+  int64_t dims = 1;
+};
+
+// The selectors broadcast to `entry_sizes`. The selection has those dimensions, at `entry_dim`,
+// among the table's unselected ones.
+class Selection {
+ public:
+  // `selectors` are in the order of their dimensions. The entries stand where the selected
+  // dimensions did if those are adjacent, and otherwise first.
+  Selection(const Launch& launch, const Tensor& table, c10::SmallVector<Selector, 2> selectors);
+
+  // The common case: one tensor, 0-d or not, that indexes one dimension of `table` or all of them.
+  static Selection along(const Launch& launch, const Tensor& table, int64_t dim,
+                         const Tensor& index);
+  static Selection flat(const Launch& launch, const Tensor& table, const Tensor& index);
+
+  const Sizes& sizes() const { return sizes_; }
+  // The strides that aten's `index` gives its result.
+  Sizes result_strides(const Tensor& table) const;
+
+  // `table` has the sizes of the one that the selection was made for. `data` broadcasts to sizes(),
+  // or for a flat selection has as many elements.
+  void gather(Launch& launch, const Tensor& table, const Tensor& data) const;
+  void scatter(Launch& launch, const Tensor& table, const Tensor& data, bool accumulate) const;
+  void fill(Launch& launch, const Tensor& table, const FillValue& value) const;
+
+ private:
+  using Kernel = void (*Backend::*)(const IndexPlan&, Context&);
+
+  // `plan` comes with its pointers; `data` is undefined for a single value.
+  void run(Launch& launch, Kernel kernel, IndexPlan& plan, const Tensor& table,
+           const Tensor& data) const;
+  bool is_empty(const Launch& launch, const Tensor& table) const;
+  int64_t entry_rank() const { return static_cast<int64_t>(entry_sizes_.size()); }
+  // The selection's dimension for unselected dimension number `i`.
+  int64_t dim_of_slice(int64_t i) const { return i < entry_dim_ ? i : i + entry_rank(); }
+
+  c10::SmallVector<Selector, 2> selectors_;
+  Sizes entry_sizes_, sizes_;
+  c10::DimVector slice_dims_;  // of the table
+  int64_t entry_dim_ = 0;
+  bool is_flat_ = false;
+};
+
+// Refuses anything but int32 and int64, with the exception type that aten has for the operator.
+enum class OnWrongDtype { IndexError, RuntimeError };
+void check_index_dtype(const Launch& launch, const Tensor& index, OnWrongDtype error);
+
+}  // namespace bten::ops

@@ -1,0 +1,44 @@
+// Sizes and strides of results, as aten gives them. All of it works on symbolic sizes.
+#pragma once
+
+#include "ops/launch.h"
+
+namespace bten::ops {
+
+// For a size that depends on data, and so has no value while tracing: false.
+inline bool surely_equal(const SymInt& a, const SymInt& b) {
+  if (!a.is_heap_allocated() && !b.is_heap_allocated()) {
+    return a.as_int_unchecked() == b.as_int_unchecked();
+  }
+  return TORCH_GUARD_OR_FALSE(a.sym_eq(b));
+}
+
+// For such a size: true, with a check when the graph runs.
+inline bool expect_equal(const SymInt& a, const SymInt& b) {
+  return surely_equal(a, b) || a.sym_eq(b).expect_true(__FILE__, __LINE__);
+}
+
+bool surely_equal(SymIntArrayRef a, SymIntArrayRef b);
+bool expect_equal(SymIntArrayRef a, SymIntArrayRef b);
+
+// Widens `sizes` to its broadcast with `other`; false if there is none.
+bool broadcast_into(Sizes& sizes, SymIntArrayRef other);
+Sizes broadcast(const Launch& launch, SymIntArrayRef a, SymIntArrayRef b);
+bool broadcasts_to(SymIntArrayRef sizes, SymIntArrayRef target);
+
+Sizes contiguous_strides(SymIntArrayRef sizes);
+Sizes format_strides(const Launch& launch, SymIntArrayRef sizes, c10::MemoryFormat format);
+
+// The strides of `tensor` when it is broadcast to `sizes`.
+Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes);
+
+// Dense strides whose order follows the operands', earlier ones first. Zero strides have no say.
+Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands);
+
+// For an elementwise result. `b` may be undefined.
+Sizes elementwise_strides(SymIntArrayRef sizes, const Tensor& a, const Tensor& b = {});
+
+// What torch.preserve_format gives.
+Sizes preserved_strides(const Tensor& tensor);
+
+}  // namespace bten::ops

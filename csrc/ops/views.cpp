@@ -1,0 +1,88 @@
+// reshape and flatten: views where aten's are, and otherwise a tiled copy.
+#include <ATen/TensorUtils.h>
+#include <ATen/ops/_unsafe_view.h>
+
+#include "ops/copies.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+// `shape`, with its -1 worked out.
+Sizes inferred(const Launch& launch, SymIntArrayRef shape, const SymInt& elements) {
+  Sizes sizes(shape);
+  SymInt known = 1, *unknown = nullptr;
+  for (SymInt& size : sizes) {
+    if (surely_equal(size, -1)) {
+      BTEN_CHECK(launch, unknown == nullptr, "only one dimension can be inferred, but got ", shape);
+      unknown = &size;
+    } else {
+      BTEN_CHECK(launch, !TORCH_GUARD_OR_FALSE(size.sym_lt(0)), "invalid shape dimension ", size,
+                 " in ", shape);
+      known *= size;
+    }
+  }
+  if (unknown != nullptr) {
+    BTEN_CHECK(launch, !surely_equal(known, 0), "cannot infer the size -1 in shape ", shape,
+               " for a tensor of ", elements, " elements");
+    *unknown = elements / known;
+    known *= *unknown;
+  }
+  BTEN_CHECK(launch, expect_equal(known, elements), "shape '", shape,
+             "' is invalid for input of size ", elements);
+  return sizes;
+}
+
+Tensor reshape(const Tensor& self, SymIntArrayRef shape) {
+  const Launch launch("reshape", self);
+  const Sizes sizes = inferred(launch, shape, self.sym_numel());
+  if (self.is_contiguous_or_false() ||
+      at::detail::computeStride(self.sym_sizes(), self.sym_strides(), sizes)) {
+    return self.view_symint(sizes);
+  }
+  return at::_unsafe_view_symint(call("_contiguous_copy", self), sizes);
+}
+
+Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
+  const Launch launch("flatten", self);
+  const int64_t start = launch.wrap_dim(start_dim, self.dim()),
+                end = launch.wrap_dim(end_dim, self.dim());
+  BTEN_CHECK(launch, start <= end, "start_dim (", start_dim, ") cannot come after end_dim (",
+             end_dim, ")");
+  if (self.dim() == 0) return self.view({1});
+  if (start == end) return self;
+  Sizes sizes(self.sym_sizes());
+  for (int64_t d = start + 1; d <= end; ++d) sizes[start] *= sizes[d];
+  sizes.erase(sizes.begin() + start + 1, sizes.begin() + end + 1);
+  return reshape(self, sizes);
+}
+
+Tensor copy_contiguously(const Tensor& self) {
+  Launch launch("reshape", self);
+  return contiguous_copy(launch, self, self.sym_sizes());
+}
+
+const Derivative kCopy{{{"self", {}, BTEN_FORMULA{return grad;
+}  // namespace
+}  // namespace bten::ops
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<copy_contiguously>(library, "_contiguous_copy(Tensor self) -> Tensor", {&kCopy});
+  define_composite<reshape>(library, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)");
+  define_composite<flatten>(
+      library, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)");
+  // A view keeps the conjugate and negative bits.
+  for (const char* name : {"reshape", "flatten.using_ints"}) {
+    library.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());
+    library.impl(name, c10::DispatchKey::Negative, torch::CppFunction::makeFallthrough());
+  }
+}
+
+}  // namespace bten::ops
