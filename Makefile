@@ -14,7 +14,7 @@ export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON))))
 export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test test-paddle build clean
+.PHONY: run test test-paddle gpu-check build clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
@@ -26,6 +26,10 @@ test: build
 test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
 	PADDLE_PYTHON=$(or $(PADDLE_PYTHON),.venv-paddle/bin/python) \
 	  $(PYTHON) -m pytest -q test/paddle_reference/compare.py $(ARGS)
+
+# See docs/cuda.md. Building is one of its stages.
+gpu-check: $(ENVIRONMENT)
+	$(PYTHON) tools/gpu_check.py $(if $(STAGES),--stages $(STAGES)) $(if $(RESULTS),--results $(RESULTS))
 
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet build_ext --inplace

@@ -1,11 +1,12 @@
 """Builds bten/_C.so, a plain shared library that registers the operators with torch."""
 
+import os
 import platform
 from pathlib import Path
 
 import torch
 from setuptools import setup
-from torch.utils.cpp_extension import BuildExtension, CppExtension
+from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, CUDAExtension
 
 CSRC = Path("csrc")
 # The levels of csrc/cpu/target.h.
@@ -23,34 +24,66 @@ CXX_FLAGS = [
     # GCC 12 raises the last three falsely, in its own intrinsics and in short moves.
     *("-Wall", "-Wno-psabi", "-Wno-uninitialized", "-Wno-maybe-uninitialized", "-Wno-array-bounds"),
 ]
+NVCC_FLAGS = [
+    *("-std=c++20", "-O2", "-Xcompiler=-fvisibility=hidden,-ffp-contract=off", "-fmad=false"),
+    "-Xptxas=--warn-on-spills",
+]
+# Without a list, torch would compile for whichever GPUs are visible.
+os.environ["TORCH_CUDA_ARCH_LIST"] = os.environ.get("TORCH_CUDA_ARCH_LIST") or "8.0;9.0+PTX"
+
+
+def builds_cuda() -> bool:
+    setting = os.environ.get("BTEN_CUDA", "")
+    if setting not in ("", "0", "1"):
+        raise SystemExit(f"BTEN_CUDA must be 0, 1 or unset, but it is {setting!r}")
+    if torch.version.cuda is None:
+        obstacle = f"torch {torch.__version__} is not a CUDA build"
+    elif CUDA_HOME is None or not Path(CUDA_HOME, "bin/nvcc").exists():
+        obstacle = "nvcc was not found; put it on the PATH, or set CUDA_HOME to its toolkit"
+    else:
+        return setting != "0"
+    if setting == "1":
+        raise SystemExit(f"BTEN_CUDA=1, but {obstacle}")
+    return False
+
+
+def generated(path: Path, text: str) -> Path:
+    """Leaves the file alone if it already holds `text`, so that nothing is rebuilt for it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+    return path
 
 
 def kernel_sources() -> list[Path]:
     """A small file for each kernel file and instruction set, since a source is compiled once."""
-    folder = Path("build/kernels")
-    folder.mkdir(parents=True, exist_ok=True)
     sources = []
     for kernel in sorted(set(CSRC.glob("cpu/*.cpp")) - set(COMPILED_ONCE)):
         for level, name in enumerate(INSTRUCTION_SETS):
-            source = folder / f"{kernel.stem}_{name}.cpp"
             text = (
                 f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
                 f'#include "cpu/{kernel.name}"\n'
             )
-            if not source.exists() or source.read_text() != text:
-                source.write_text(text)
-            sources.append(source)
+            sources.append(generated(Path(f"build/kernels/{kernel.stem}_{name}.cpp"), text))
     return sources
 
 
 def library() -> object:
     sources = [*sorted(CSRC.glob("ops/*.cpp")), *COMPILED_ONCE, *kernel_sources()]
-    return CppExtension(
+    extension, defines = CppExtension, DEFINES
+    if builds_cuda():
+        sources += [*sorted(CSRC.glob("cuda/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]
+        extension, defines = CUDAExtension, [*DEFINES, "-DBTEN_WITH_CUDA"]
+    flags = {"cxx": [*CXX_FLAGS, *defines], "nvcc": [*NVCC_FLAGS, *defines]}
+    # setuptools skips the build unless a file has changed, so the settings are kept in one.
+    settings = [torch.__version__, flags, os.environ["TORCH_CUDA_ARCH_LIST"]]
+    stamp = generated(Path("build/settings.txt"), f"{settings}\n")
+    return extension(
         "bten._C",
         [str(source) for source in sources],
         include_dirs=[str(CSRC.resolve())],
-        depends=[str(path) for path in CSRC.rglob("*.*")],
-        extra_compile_args=[*CXX_FLAGS, *DEFINES],
+        depends=[str(path) for path in (*CSRC.rglob("*.*"), stamp)],
+        extra_compile_args=flags,
         extra_link_args=["-fopenmp"],
         py_limited_api=True,  # the library never calls Python, so it needs no libtorch_python
     )
