@@ -7,6 +7,7 @@
 
 #include "core/values.h"
 #include "ops/call.h"
+#include "ops/fill_value.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
 
@@ -157,23 +158,23 @@ Tensor empty_like(const Tensor& x, OptionalDtype type) {
   return empty(x.sym_sizes(), type.value_or(x.scalar_type()), x.device());
 }
 
-template <class T>
-T cast_scalar(const Scalar& value) {
-  if (value.type() == at::kUInt64) return cast_element<T>(value.toUInt64());
-  if (value.type() == at::kLong) return cast_element<T>(value.toLong());
-  const c10::complex<double> wide = value.toComplexDouble();
-  return cast_element<T>(Complex<double>{wide.real(), wide.imag()});
+// While tracing, this ties the graph to the number's present value.
+Scalar concrete(const Scalar& value) {
+  if (value.isSymInt()) return value.toLong();
+  return value.isSymbolic() ? Scalar(value.toDouble()) : value;
 }
 
-// What `value` becomes when it is cast to `T`: a number that bten::full will not refuse.
-template <class T>
-Scalar after_cast(const Scalar& value) {
-  const Number<T> number = to_value(cast_scalar<T>(value));
-  if constexpr (kIsComplex<T>) {
-    return c10::complex<double>(number.re, number.im);
-  } else {
-    return number;
-  }
+// What `value` becomes when it is cast to `type`: a number that bten::full will not refuse.
+Scalar after_cast(const Launch& launch, const Scalar& value, ScalarType type) {
+  const Element element = cast_to_element(launch, concrete(value), type);
+  return with_type(launch.dtype(type), [&]<class T>(T) -> Scalar {
+    const Number<T> number = to_value(element.as<T>());
+    if constexpr (kIsComplex<T>) {
+      return c10::complex<double>(number.re, number.im);
+    } else {
+      return number;
+    }
+  });
 }
 
 template <class T>
@@ -200,8 +201,7 @@ Tensor filled(const char* name, SymIntArrayRef shape, const Scalar& value, Scala
   PADDLE_CHECK(name,
                !at::isIntegralType(type, false) || std::isfinite(value.toComplexDouble().real()),
                "no integer can hold ", value);
-  const Scalar element = with_type(Launch(name, at::kMeta).dtype(type),
-                                   [&]<class T>(T) { return after_cast<T>(value); });
+  const Scalar element = after_cast(Launch(name, at::kMeta), value, type);
   return call("full", shape, element, type, at::kStrided, device);
 }
 
