@@ -58,25 +58,14 @@ bool add_offsets(const Index& index, int64_t begin, int64_t count, int64_t* offs
   });
 }
 
-void raise_first_bad(const Index& index, int64_t count, Context& context) {
-  int64_t value = 0;
-  for (int64_t i = 0; i < count && value >= -index.bound && value < index.bound; ++i) {
+void raise_if_bad(const Index& index, int64_t count, Context& context) {
+  for (int64_t i = 0; i < count; ++i) {
     const char* at = index.values.data + index.values.loop.offsets_at(i)[0];
-    value = index.width == 8 ? load<int64_t>(at) : load<int32_t>(at);
-  }
-  context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension});
-}
-
-void check_index(const Index& index, Context& context) {
-  const int64_t count = index.values.loop.count();
-  std::atomic<bool> bad = false;
-  parallel_ranges(count, threads_for(count * index.width, count), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i += kEntriesPerBlock) {
-      const int64_t length = std::min(kEntriesPerBlock, end - i);
-      if (!wrap_block(index, i, length, [](int64_t, Offsets) BTEN_LAMBDA {})) bad = true;
+    const int64_t value = index.width == 8 ? load<int64_t>(at) : load<int32_t>(at);
+    if (value < -index.bound || value >= index.bound) {
+      context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension});
     }
-  });
-  if (bad) raise_first_bad(index, count, context);
+  }
 }
 
 }  // namespace
@@ -90,7 +79,19 @@ bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_
 }
 
 void check_indices(const IndexPlan& plan, Context& context) {
-  for (const Index& index : plan.indices) check_index(index, context);
+  const int64_t count = plan.entries, bytes = count * 8 * static_cast<int64_t>(plan.indices.size());
+  std::atomic<bool> bad = false;
+  parallel_ranges(count, threads_for(bytes, count), [&](int64_t begin, int64_t end) {
+    // Block by block, since the indices are often the columns of one tensor.
+    for (int64_t i = begin; i < end; i += kEntriesPerBlock) {
+      for (const Index& index : plan.indices) {
+        const int64_t length = std::min(kEntriesPerBlock, end - i);
+        if (!wrap_block(index, i, length, [](int64_t, Offsets) BTEN_LAMBDA {})) bad = true;
+      }
+    }
+  });
+  if (!bad) return;
+  for (const Index& index : plan.indices) raise_if_bad(index, count, context);
 }
 
 int64_t cost_of(const IndexPlan& plan) {

@@ -37,11 +37,17 @@ struct Share {
   BTEN_INLINE void for_each_block(const Prepare& prepare, const Visit& visit) const {
     const bool one_block = entry_end - entry_begin <= kEntriesPerBlock;
     const int64_t slices = one_block ? outer_end - outer_begin : slices_per_pass();
+    const int64_t prefetched = slice_bytes_to_prefetch(), slices_ahead = one_block ? 1 : slices;
     for (int64_t slice = outer_begin; slice < outer_end; slice += slices) {
       for (int64_t entry = entry_begin; entry < entry_end; entry += kEntriesPerBlock) {
         if (!prepare(entry, std::min(kEntriesPerBlock, entry_end - entry))) return;
-        for_each_iteration(plan.outer, slice, std::min(slices, outer_end - slice),
-                           [&](auto at) BTEN_LAMBDA { visit(at[0] + start[0], at[1] + start[1]); });
+        for_each_iteration(
+            plan.outer, slice, std::min(slices, outer_end - slice), [&](auto at) BTEN_LAMBDA {
+              const char* later = plan.table + at[0] + slices_ahead * plan.outer.stride[0][0];
+              for (int64_t i = 0; entry == entry_begin && i < prefetched; i += kCacheLine)
+                __builtin_prefetch(later + i);
+              visit(at[0] + start[0], at[1] + start[1]);
+            });
       }
     }
   }
@@ -53,6 +59,15 @@ struct Share {
   int64_t entry_begin = 0, entry_end;
 
  private:
+  // Indices that touch most lines of a small slice do so in an order that hardware cannot follow.
+  int64_t slice_bytes_to_prefetch() const {
+    const int64_t bytes = plan.table_bytes / plan.outer.count();
+    const bool worthwhile = plan.outer.rank > 0 && plan.table_bytes > kCachedTableBytes &&
+                            bytes >= 4 * kCacheLine && bytes <= kCachedTableBytes / 4 &&
+                            bytes <= plan.entries * kCacheLine;
+    return worthwhile ? bytes : 0;
+  }
+
   // As many as stay in the cache while the entries go by, to share the work of resolving them.
   int64_t slices_per_pass() const {
     constexpr int64_t kPassBytes = int64_t{32} * 1024;

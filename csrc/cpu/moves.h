@@ -40,6 +40,9 @@ struct LongMove {
   int64_t bytes;
   BTEN_INLINE int64_t span() const { return bytes; }
   BTEN_INLINE void operator()(char* to, const char* from) const {
+    // The C library's string instructions overwrite whole lines without reading them first.
+    constexpr int64_t kWorthACall = 2048;
+    if (bytes >= kWorthACall) return void(std::memcpy(to, from, bytes));
     const int64_t last = bytes - kCacheLine;
     for (int64_t i = 0; i < last; i += kCacheLine) move_chunk<kCacheLine>(to + i, from + i);
     move_chunk<kCacheLine>(to + last, from + last);
@@ -117,7 +120,6 @@ BTEN_INLINE void run_behind(int64_t count, int64_t ahead, const Prefetch& prefet
       visit(i);
     }
   }
-#pragma GCC unroll 4
   for (; i < count; ++i) visit(i);
 }
 

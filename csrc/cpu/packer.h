@@ -67,6 +67,7 @@ struct Packer {
       BTEN_UNROLL
       for (int i = 0; i < kWord; i += kGroup) {
         const uint64_t group = bits >> i & low_bits(kGroup);
+        if (i * Width % kCacheLine == 0) prefetch_stream(dense + int64_t{i} * Width);
         move_group<Spread>(dense + int64_t{i} * Width, packed, group);
         packed += int64_t{std::popcount(group)} * Width;
       }

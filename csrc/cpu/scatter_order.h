@@ -10,6 +10,10 @@
 
 namespace bten::cpu::BTEN_ISA {
 
+// A row of one element, which is applied in a few instructions.
+template <class Apply>
+inline constexpr bool kIsSingleMove = std::is_empty_v<Apply>;
+
 struct ScatterShare : Share {
   // `row` is the plan's inner loop, or one that the caller has derived from it.
   ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts);
@@ -33,19 +37,39 @@ struct ScatterShare : Share {
         [&](int64_t table_offset, int64_t data_offset) BTEN_LAMBDA {
           char* slice = table + (table_offset << Widen);
           const char* data = plan.data.data + data_offset;
+          const auto prefetch = [&](int64_t i) BTEN_LAMBDA {
+            prefetch_row<true>(slice + (to.at[i] << Widen), apply.span());
+            // Rows with gaps between them are too irregular for the hardware to follow.
+            if (apply.span() > 1) prefetch_row<false>(data + from.at[i], apply.span());
+          };
+          int64_t done = 0;
+          if constexpr (kIsSingleMove<Apply>) {
+            // Where loads may not pass a store whose address is unknown, as on many cloud machines,
+            // reading a batch of addresses first keeps the stores from forming a chain.
+            for (int64_t i = 0; i < std::min(ahead, count); ++i) prefetch(i);
+            for (; done + kBatch <= count; done += kBatch) {
+              int64_t offsets[kBatch];
+              BTEN_UNROLL
+              for (int i = 0; i < kBatch; ++i) offsets[i] = to.at[done + i];
+              if (ahead != 0 && done + ahead + kBatch <= count) {
+                BTEN_UNROLL
+                for (int i = 0; i < kBatch; ++i) prefetch(done + ahead + i);
+              }
+              BTEN_UNROLL
+              for (int i = 0; i < kBatch; ++i)
+                apply(slice + (offsets[i] << Widen), data + from.at[done + i]);
+            }
+          }
           run_behind(
-              count, ahead,
+              count - done, ahead, [&](int64_t i) BTEN_LAMBDA { prefetch(done + i); },
               [&](int64_t i) BTEN_LAMBDA {
-                prefetch_row<true>(slice + (to.at[i] << Widen), apply.span());
-                // Rows with gaps between them are too irregular for the hardware to follow.
-                if (apply.span() > 1) prefetch_row<false>(data + from.at[i], apply.span());
-              },
-              [&](int64_t i)
-                  BTEN_LAMBDA { apply(slice + (to.at[i] << Widen), data + from.at[i]); });
+                apply(slice + (to.at[done + i] << Widen), data + from.at[done + i]);
+              });
         });
   }
 
  private:
+  static constexpr int kBatch = 8;
   // The share owns the destinations whose hash lies in [first_hash_, end_hash_).
   static constexpr int64_t kHashes = int64_t{1} << 32;
   int64_t first_hash_ = 0, end_hash_ = kHashes;

@@ -40,6 +40,13 @@ BTEN_INLINE void store(void* to, V value) {
   std::memcpy(to, &value, sizeof(V));
 }
 
+// Hardware prefetchers stop at the end of each page, so streams ask for their own data.
+inline constexpr int64_t kStreamAhead = 2048;
+
+BTEN_INLINE void prefetch_stream(const char* reading) {
+  __builtin_prefetch(reading + kStreamAhead);
+}
+
 // A word whose lowest `count` bits are set; `count` is at most 64.
 BTEN_INLINE uint64_t low_bits(int64_t count) {
 #if BTEN_AVX2 || BTEN_AVX512
@@ -229,11 +236,12 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
   BTEN_WIDEN(8, 32)
   BTEN_WIDEN(8, 64)
   BTEN_WIDEN(16, 32)
-  BTEN_WIDEN(16, 64) BTEN_WIDEN(32, 64)
+  BTEN_WIDEN(16, 64)
+  BTEN_WIDEN(32, 64)
 #undef BTEN_WIDEN
 #endif
 #if BTEN_AVX512
-      if constexpr (sizeof(V) == kVectorBytes && kTo < kFrom) {
+  if constexpr (sizeof(V) == kVectorBytes && kTo < kFrom) {
     const auto parts = reinterpret<Vec<T>>(x);
     return resize_bytes<To>(shuffle<LowPartOfEach<T, kFrom / kTo>>(parts, parts));
   }

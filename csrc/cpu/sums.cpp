@@ -19,7 +19,7 @@ struct Summer {
     if constexpr (kIsBool<T>) {
       return widened_bytes(from, lanes) != 0 ? splat<V>(1) : V{};
     } else {
-      return cast_value<Sum>(load_values<T, kCount>(from, lanes));
+      return cast_value<Sum>(stream_values<T, kCount>(from, lanes));
     }
   }
 

@@ -74,7 +74,8 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
   const int64_t from_step = std::abs(unit.from);
   if (std::max(to_span, from_span) > kShuffleBytes || unit.to < to_span) return false;
   // Without masked stores, a store must not cover bytes that belong to others.
-  if (!BTEN_AVX512 && unit.to != cells * cell_) return false;
+  shuffle_.is_dense = unit.to == cells * cell_;
+  if (!BTEN_AVX512 && !shuffle_.is_dense) return false;
 
   int64_t units = (kShuffleBytes - to_span) / unit.to + 1;
   if (from_step != 0) units = std::min(units, (kShuffleBytes - from_span) / from_step + 1);
@@ -87,8 +88,7 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
   shuffle_.cells = cells;
   shuffle_.step = unit;
   shuffle_.spare_units =
-      BTEN_AVX512 ? 0
-                  : divide_up(kShuffleBytes, from_step ? std::min(from_step, unit.to) : unit.to);
+      1 + divide_up(kShuffleBytes, from_step != 0 ? std::min(from_step, unit.to) : unit.to);
   shuffle_.read_bytes = shuffle_.written_bytes = 0;
   std::fill_n(shuffle_.picks, kShuffleBytes, 0);
   for (int64_t u = 0; u < units; ++u) {
@@ -106,31 +106,34 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
 // Returns how many units it copied.
 int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units) const {
   const auto picks = load<ShuffleBytes>(shuffle_.picks);
-  const auto [to_step, from_step] = shuffle_.step;
-  const int64_t stride = shuffle_.units, last = units - shuffle_.spare_units - stride;
-  if (last < 0) return 0;
+  const int64_t to_step = shuffle_.step.to, from_step = shuffle_.step.from, stride = shuffle_.units;
+  const int64_t ahead = from_step < 0 ? -kStreamAhead : kStreamAhead;
   from += shuffle_.read_offset;
+  // A repeated unit has no later units to read into.
+  ShuffleBytes repeated{};
+  if (from_step == 0) {
+    repeated = load_first<ShuffleBytes>(from, std::bit_width(shuffle_.read_bytes));
+    from = reinterpret_cast<const char*>(&repeated);
+  }
+
+  int64_t u = 0;
+  for (const int64_t last = units - shuffle_.spare_units; shuffle_.is_dense && u <= last;
+       u += stride) {
+    __builtin_prefetch(from + u * from_step + ahead);
+    store(to + u * to_step, shuffle_bytes(load<ShuffleBytes>(from + u * from_step), picks));
+  }
 #if BTEN_AVX512
+  if (units < stride) return u;
   const uint64_t read = shuffle_.read_bytes, written = shuffle_.written_bytes;
-  const auto move = [&](int64_t u) BTEN_LAMBDA {
+  for (; u < units; u += stride) {
+    u = std::min(u, units - stride);
+    __builtin_prefetch(from + u * from_step + ahead);
     const auto bytes =
         reinterpret<ShuffleBytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
     _mm512_mask_storeu_epi8(to + u * to_step, written, in_register(shuffle_bytes(bytes, picks)));
-  };
-#else
-  // A repeated unit has no later units to read into.
-  ShuffleBytes padded{};
-  if (from_step == 0) {
-    padded = load_first<ShuffleBytes>(from, std::bit_width(shuffle_.read_bytes));
-    from = reinterpret_cast<const char*>(&padded);
   }
-  const auto move = [&](int64_t u) BTEN_LAMBDA {
-    store(to + u * to_step, shuffle_bytes(load<ShuffleBytes>(from + u * from_step), picks));
-  };
 #endif
-  for (int64_t u = 0; u < last; u += stride) move(u);
-  move(last);
-  return last + stride;
+  return u;
 }
 
 void TileCopier::copy_cells(char* to, const char* from, int64_t columns, int64_t rows) const {

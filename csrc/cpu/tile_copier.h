@@ -30,7 +30,8 @@ class TileCopier {
     uint64_t read_bytes, written_bytes;  // a bit for each
     int64_t read_offset;
     int64_t units;
-    int64_t spare_units;  // left at the end for the load and store to spill into
+    int64_t spare_units;  // must remain for an unmasked load and store to spill into
+    bool is_dense;        // the units leave no gaps in the output
     int64_t cells;        // in a unit
     Step step;            // between units
   };

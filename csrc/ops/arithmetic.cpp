@@ -29,7 +29,7 @@ struct Add {
   static constexpr const char* kName = "add";
   static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
                       const Scalar& alpha) {
-    const ScalarType type = promoted(self, other);
+    const ScalarType type = promoted(launch, self, other);
     check_alpha(launch, alpha, type);
     if (is_one(alpha)) return {MapOp::Add, type, self, other};
     return {MapOp::AddScaled,
@@ -47,7 +47,7 @@ struct Sub {
     BTEN_CHECK_SUPPORTED(launch, self.scalar_type() != at::kBool && other.type() != at::kBool,
                          "Subtraction, the `-` operator, with a bool tensor is not supported. To "
                          "invert a mask, use `~` or logical_not()");
-    const ScalarType type = promoted(self, other);
+    const ScalarType type = promoted(launch, self, other);
     check_alpha(launch, alpha, type);
     if (is_one(alpha) || alpha.isSymbolic()) return {MapOp::Sub, type, self, other};
     return {MapOp::AddScaled,
@@ -60,8 +60,8 @@ struct Sub {
 
 struct Mul {
   static constexpr const char* kName = "mul";
-  static Mapping rule(const Launch&, const Tensor& self, Operand other) {
-    return {MapOp::Mul, promoted(self, other), self, other};
+  static Mapping rule(const Launch& launch, const Tensor& self, Operand other) {
+    return {MapOp::Mul, promoted(launch, self, other), self, other};
   }
 };
 
@@ -69,7 +69,7 @@ struct Div {
   static constexpr const char* kName = "div";
   static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
                       RoundingMode mode = {}) {
-    const ScalarType type = promoted(self, other);
+    const ScalarType type = promoted(launch, self, other);
     if (!mode) return {MapOp::Div, inexact(type), self, other};
     BTEN_CHECK(launch, mode == "trunc" || mode == "floor",
                "expected rounding_mode to be one of None, 'trunc', or 'floor' but found '", *mode,

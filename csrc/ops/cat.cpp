@@ -73,7 +73,7 @@ Tensor cat(at::TensorList tensors, int64_t dim) {
                ") cannot be concatenated");
     launch.check_device(tensor, "an input");
     launch.check_supported(tensor);
-    type = c10::promoteTypes(type, tensor.scalar_type());
+    type = promoted(launch, type, tensor.scalar_type());
     if (is_placeholder(own)) continue;
     if (sizes.empty()) {
       dim = launch.wrap_dim(dim, tensor.dim());

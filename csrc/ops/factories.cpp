@@ -57,16 +57,15 @@ Tensor empty_like(const Tensor& self, optional<ScalarType> dtype, optional<c10::
 // `self` is new and dense.
 void fill_new(const Tensor& self, const at::Scalar& value) {
   Launch launch("full", self);
-  const ScalarType type = self.scalar_type();
-  // aten checks the range of every value but that of a lone narrow float.
-  const bool is_checked = !at::isReducedFloatingType(type) || !surely_equal(self.sym_numel(), 1);
-  const FillValue element(is_checked ? to_element(launch, value, type)
-                                     : cast_to_element(launch, value, type));
   if (launch.device().is_cpu()) advise_huge_pages(self.mutable_data_ptr(), self.nbytes());
-  fill(launch, self, element);
+  fill(launch, self, FillValue(cast_to_element(launch, value, self.scalar_type())));
 }
 
-Tensor filled(Tensor out, const at::Scalar& value) {
+Tensor filled(const char* name, Tensor out, const at::Scalar& value) {
+  // aten checks the range of every value but that of a lone narrow float.
+  if (!at::isReducedFloatingType(out.scalar_type()) || !surely_equal(out.sym_numel(), 1)) {
+    to_element(Launch(name, c10::kMeta), value, out.scalar_type());
+  }
   call("_fill_new_", out, value);
   return out;
 }
@@ -81,7 +80,8 @@ ScalarType inferred_type(const at::Scalar& value) {
 
 Tensor full(SymIntArrayRef size, const at::Scalar& value, optional<ScalarType> dtype,
             optional<c10::Layout> layout, optional<c10::Device> device, optional<bool> pin_memory) {
-  return filled(empty_named("full", size, dtype.value_or(inferred_type(value)), layout, device,
+  return filled("full",
+                empty_named("full", size, dtype.value_or(inferred_type(value)), layout, device,
                             pin_memory, {}),
                 value);
 }
@@ -89,7 +89,8 @@ Tensor full(SymIntArrayRef size, const at::Scalar& value, optional<ScalarType> d
 Tensor full_like(const Tensor& self, const at::Scalar& value, optional<ScalarType> dtype,
                  optional<c10::Layout> layout, optional<c10::Device> device,
                  optional<bool> pin_memory, optional<MemoryFormat> format) {
-  return filled(ops::empty_like(self, dtype, layout, device, pin_memory, format), value);
+  return filled("full_like", ops::empty_like(self, dtype, layout, device, pin_memory, format),
+                value);
 }
 
 }  // namespace

@@ -129,7 +129,11 @@ Tensor Launch::allocate(SymIntArrayRef sizes, ScalarType type) const {
 }
 
 char* Launch::scratch(int64_t bytes) {
-  void* data = scratch_.emplace_back(c10::GetAllocator(device_.type())->allocate(bytes)).get();
+  // The hook follows a pluggable CUDA allocator, which c10::GetAllocator does not.
+  c10::Allocator* allocator = device_.is_cpu()
+                                  ? c10::GetAllocator(c10::kCPU)
+                                  : at::detail::getCUDAHooks().getCUDADeviceAllocator();
+  void* data = scratch_.emplace_back(allocator->allocate(bytes)).get();
   if (device_.is_cpu()) advise_huge_pages(data, bytes);
   return static_cast<char*>(data);
 }

@@ -13,6 +13,16 @@ namespace bten::ops {
 
 namespace {
 
+// torch's promotion errors do not say which operator met them.
+template <class Promote>
+ScalarType in_name_of(const Launch& launch, const Promote& promote) {
+  try {
+    return promote();
+  } catch (const c10::Error& error) {
+    BTEN_CHECK(launch, false, error.msg());
+  }
+}
+
 const Tensor& tensor_or_undefined(Operand operand) {
   static const Tensor undefined;
   return operand.tensor != nullptr ? *operand.tensor : undefined;
@@ -25,12 +35,18 @@ Sizes result_sizes(const Launch& launch, const Tensor& self, Operand other) {
 
 }  // namespace
 
-ScalarType promoted(const Tensor& self, Operand other) {
+ScalarType promoted(const Launch& launch, const Tensor& self, Operand other) {
   if (other.tensor != nullptr && other.type() == self.scalar_type()) return self.scalar_type();
-  const auto state = at::native::update_result_type_state(self, {});
-  return at::native::result_type(other.tensor != nullptr
-                                     ? at::native::update_result_type_state(*other.tensor, state)
-                                     : at::native::update_result_type_state(*other.number, state));
+  return in_name_of(launch, [&] {
+    const auto state = at::native::update_result_type_state(self, {});
+    return at::native::result_type(
+        other.tensor != nullptr ? at::native::update_result_type_state(*other.tensor, state)
+                                : at::native::update_result_type_state(*other.number, state));
+  });
+}
+
+ScalarType promoted(const Launch& launch, ScalarType a, ScalarType b) {
+  return in_name_of(launch, [=] { return c10::promoteTypes(a, b); });
 }
 
 ScalarType inexact(ScalarType type) {

@@ -34,7 +34,8 @@ struct Mapping {
   void run(Launch& launch, const Tensor& out) const;
 };
 
-ScalarType promoted(const Tensor& self, Operand other);
+ScalarType promoted(const Launch& launch, const Tensor& self, Operand other);
+ScalarType promoted(const Launch& launch, ScalarType a, ScalarType b);
 // Integers and bool become the default dtype.
 ScalarType inexact(ScalarType type);
 ScalarType compute_type(const Launch& launch, ScalarType type);

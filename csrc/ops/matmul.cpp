@@ -106,7 +106,7 @@ Tensor gemm(const Tensor& a, const Tensor& b) {
 Tensor matmul(const Tensor& self, const Tensor& other) {
   const Launch launch("matmul", self);
   Sizes sizes = check_operands(launch, self, other);
-  if (always_uses_blas(self)) return at::matmul(self, other);
+  if (always_uses_blas(self)) return at::matmul(self, other).resolve_conj();
   if (self.is_complex()) {
     const auto widened = [](const Tensor& x) { return call("cast", x, at::kComplexFloat); };
     return call("cast", at::matmul(widened(self), widened(other)), self.scalar_type());

@@ -111,7 +111,7 @@ c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
   Sizes kept(sizes);
   SymInt terms = 1;
   for (int64_t d = 0; d < rank; ++d) {
-    if (is_reduced[d]) terms *= std::exchange(kept[d], 1);
+    if (is_reduced[d]) terms *= std::exchange(kept[d], 1).max(1);
   }
   const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, terms);
   return each.reshape_symint(kept).expand_symint(sizes);

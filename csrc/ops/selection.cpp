@@ -78,7 +78,10 @@ Sizes Selection::result_strides(const Tensor& table) const {
     viewed[d] = 1;
   }
   for (const Selector& selector : selectors_) {
-    const Sizes expanded = broadcast_strides(selector.values, entry_sizes_);
+    Sizes expanded = broadcast_strides(selector.values, entry_sizes_);
+    // aten widens an int32 index after broadcasting it, which makes it dense.
+    if (selector.values.scalar_type() == at::kInt)
+      expanded = strides_following(entry_sizes_, expanded);
     Sizes strides = at::detail::computeStride(entry_sizes_, expanded, viewed).value_or(operands[0]);
     for (size_t d = 0; d < sizes_.size(); ++d) {
       if (!surely_equal(viewed[d], sizes_[d])) strides[d] = 0;
