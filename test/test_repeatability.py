@@ -1,7 +1,6 @@
 """The bits of a result depend on neither the thread count nor the instruction set."""
 
 import json
-from contextlib import contextmanager
 
 import pytest
 import torch
@@ -11,6 +10,7 @@ from bten._check.oracle import expected, threads
 from cases import LARGE, TYPICAL
 from harness import child
 from harness.case import Variant, naming
+from harness.devices import deterministic
 from harness.digests import digests
 from harness.verify import in_place_form, result_bytes
 
@@ -52,19 +52,9 @@ def test_unknown_instruction_set_is_an_error():
         assert part in run.stderr
 
 
-@contextmanager
-def _deterministic_mode():
-    before = torch.are_deterministic_algorithms_enabled()
-    torch.use_deterministic_algorithms(True)
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(before)
-
-
 def test_every_operator_runs_in_deterministic_mode(device):
     for case in TYPICAL:
         call = case.call(Variant(torch.float32), device.holds_tensors_on)
-        with naming(case), _deterministic_mode():
+        with naming(case), deterministic(warn_only=False):
             got = call.on_bten()()
         assert mismatch(call, got, expected(call), device.computes_like) is None, case

@@ -11,7 +11,7 @@
 
 // assert() would vanish under NDEBUG, and with it this declaration.
 extern "C" __host__ __device__ void __assert_fail(const char*, const char*, unsigned,
-                                                  const char*) noexcept;
+                                                  const char*) noexcept __attribute__((noreturn));
 
 #define BTEN_DEVICE __device__ __forceinline__
 // For long or rarely taken paths, which would otherwise be copied into every unrolled step.

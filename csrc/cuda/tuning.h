@@ -13,7 +13,7 @@ struct Tuning {
   int64_t max_blocks = 1 << 20;
   // For kernels whose blocks have a fixed cost: about two waves on an H100.
   int64_t resident_blocks = 2048;
-  // A reduction spreads over more blocks while each thread keeps this many loads.
+  // A reduction spreads over more blocks while each thread keeps this many loads: at least 2.
   int64_t loads_per_split = 8;
   // A block of a mask kernel moves about this many words of each tile.
   int64_t words_per_share = 8192;

@@ -196,7 +196,7 @@ BTEN_EXECUTOR_API void executor_configure(bool lowered, uint64_t seed) {
   constexpr cuda::Tuning kLowered{.narrow_limit = 100,
                                   .max_blocks = 2,
                                   .resident_blocks = 5,
-                                  .loads_per_split = 1,
+                                  .loads_per_split = 2,
                                   .words_per_share = 512,
                                   .chunk_bits = 1};
   tuning = lowered ? kLowered : cuda::Tuning{};

@@ -1,0 +1,200 @@
+"""Each path of the CUDA back end that the operator table may miss, on a GPU and on the executor.
+
+`make gpu-check` also runs this file under compute-sanitizer, so it stays small.
+"""
+
+import math
+from contextlib import nullcontext
+
+import pytest
+import torch
+
+import bten
+from bten._dtypes import DTYPES, FLOATS, dtype_name
+from cases.gather import INDEXINGS, SHAPE
+from harness.case import WIDTHS, Case, Variant, naming
+from harness.devices import GPU_KERNELS, deterministic
+from harness.operands import Operands
+from harness.verify import assert_same, verify
+
+
+@pytest.fixture(params=GPU_KERNELS, ids=lambda device: device.name)
+def gpu(request):
+    """Unlike `device`, this leaves torch's deterministic mode off."""
+    with request.param.running():
+        yield request.param
+
+
+def _verify(op, arguments, dtypes, gpu, layouts=("contiguous", "offset")):
+    for dtype in dtypes:
+        for layout in layouts:
+            verify(Case(op, "path", arguments), Variant(dtype, layout), gpu)
+
+
+@pytest.mark.parametrize("label", INDEXINGS)
+def test_racing_scatter_is_right_when_duplicates_agree(label, gpu):
+    def arguments(m):
+        indices = INDEXINGS[label](m)
+        return m.data(*SHAPE), indices, bten.index(m.data(*SHAPE), indices)
+
+    _verify("index_put", arguments, WIDTHS, gpu, ["contiguous", "mixed"])
+
+
+@pytest.mark.parametrize("count", [5, 8, 11])
+def test_more_indices_than_fit_the_parameters(count, gpu):
+    def indexed(m):
+        return m.finite(*[2] * count), [m.index(2, 300) for _ in range(count)]
+
+    _verify("index.Tensor", indexed, [torch.int16], gpu)
+    _verify("index_put", lambda m: (*indexed(m), m.finite(300), True), WIDTHS[2:4], gpu)
+
+
+def test_more_dimensions_than_fit_the_parameters(gpu):
+    def tensor(m):
+        return m.finite(*[2] * 9)
+
+    for op, arguments in {
+        "flip": lambda m: (tensor(m), [0, 2, 4, 6, 8]),
+        "add.Tensor": lambda m: (tensor(m), m.finite(*[2, 1] * 4, 2)),
+        "sum.dim_IntList": lambda m: (tensor(m), [3]),
+        "masked_select": lambda m: (tensor(m), m.mask(*[2] * 9)),
+    }.items():
+        _verify(op, arguments, [torch.float32], gpu, ["padded"])
+
+
+@pytest.mark.parametrize("row", [(), (3,), (16,)], ids=["elements", "triples", "packs"])
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.bfloat16, torch.float32, torch.complex128, torch.int8, torch.int32, torch.int64],
+    ids=dtype_name,
+)
+def test_runs_of_every_length_add_exactly(dtype, row, gpu):
+    """Small whole numbers add exactly in any order, so a term lost or doubled must show."""
+    lengths = torch.tensor([1, 31, 0, 32, 33, 2, 64, 1100, 1, 3000, 95, 7])
+    m = Operands(dtype)
+    index = torch.arange(len(lengths)).repeat_interleave(lengths)
+    index = index[m.distinct(len(index), len(index))]
+    values = m.index(3, len(index), *row)
+    want = torch.ones(len(lengths), *row, dtype=torch.int64).index_add_(0, index, values)
+
+    where = gpu.holds_tensors_on
+    table = torch.ones(want.shape, dtype=dtype, device=where)
+    bten.index_put_(table, [index.to(where)], values.to(where, dtype), accumulate=True)
+    assert_same(table, want.to(dtype))
+
+
+def test_integer_destinations_that_share_a_cache_line(gpu):
+    def arguments(m):
+        return m.finite(4 * 2048), [m.index(4, 3000) * 2048], m.finite(3000), True
+
+    _verify("index_put", arguments, [torch.int32, torch.int64], gpu)
+
+
+@pytest.mark.filterwarnings("ignore:.*expanded")
+def test_output_that_overlaps_itself(gpu):
+    where = gpu.holds_tensors_on
+    index, values = torch.arange(900) % 7, torch.arange(900 * 4.0).view(900, 4) % 5
+    slots = (index[:, None] + torch.arange(4)).flatten()
+    last = torch.tensor([(slots == slot).nonzero().max() for slot in range(10)])
+    for accumulate, want in (
+        (True, torch.zeros(10).index_add_(0, slots, values.flatten())),
+        (False, values.flatten()[last]),
+    ):
+        base = torch.zeros(10, device=where)
+        with nullcontext() if accumulate else deterministic():
+            bten.index_put_(base.unfold(0, 4, 1), [index.to(where)], values.to(where), accumulate)
+        assert_same(base, want)
+
+    base = torch.zeros(64, device=where)
+    bten.masked_fill_(base.expand(64, 64), torch.eye(64, dtype=torch.bool, device=where), 3)
+    assert base.tolist() == [3] * 64
+
+
+@pytest.mark.parametrize("density", [0, 0.01, 1])
+def test_masks_of_several_tiles_and_rows_of_several_shares(density, gpu):
+    for shape, mask_shape in (((50_003,), (50_003,)), ((9, 3001), (9, 1)), ((700, 32), (1, 32))):
+
+        def masked(m, shape=shape, mask_shape=mask_shape):
+            return m.data(*shape), m.mask(*mask_shape, density=density)
+
+        _verify("masked_select", masked, [torch.float16], gpu)
+        _verify("masked_scatter", lambda m, f=masked: (*f(m), f(m)[0]), [torch.float32], gpu)
+    _verify(
+        "index.Tensor", lambda m: (m.data(9000, 3), [m.mask(9000), m.index(3)]), WIDTHS[:1], gpu
+    )
+
+
+@pytest.mark.parametrize(
+    "shape", [(70_001,), (3, 9001), (3001, 3), (2100, 40), (9, 300, 7)], ids=str
+)
+def test_sums_that_split_count_every_term_once(shape, gpu):
+    whole = Operands(torch.int64).index(3, *shape)
+    for dtype, total in ((torch.bool, None), (torch.int8, torch.complex128), (torch.float32, None)):
+        x = whole.to(dtype)
+        for dims in ([0], [-1], []):
+            with naming(dtype, dims):
+                got = bten.sum(x.to(gpu.holds_tensors_on), dims, dtype=total)
+                assert_same(got, x.sum(dims, dtype=total))
+
+
+def test_sum_does_not_depend_on_alignment(gpu):
+    x = Operands(torch.float32, device=gpu.holds_tensors_on).finite(1 + 150 * 200)[1:]
+    shifted = x.view(150, 200)
+    for dims in ([0], [1], []):
+        assert_same(bten.sum(shifted, dims), bten.sum(shifted.clone(), dims))
+
+
+def test_transpositions_with_ragged_edges(gpu):
+    _verify("reshape", lambda m: (m.data(2, 70, 45).transpose(1, 2), [-1]), WIDTHS, gpu)
+
+
+def test_products_of_several_tiles(gpu):
+    dtypes = [torch.bool, torch.int64, torch.float8_e5m2]
+    _verify("matmul", lambda m: (m.finite(70, 19), m.finite(19, 67)), dtypes, gpu, ["mixed"])
+
+
+def test_more_tensors_than_fit_one_launch(gpu):
+    _verify("cat", lambda m: ([m.data(3, 1 + i % 5) for i in range(150)], 1), [torch.int16], gpu)
+
+    with torch.device(gpu.holds_tensors_on):
+        gradients = [torch.ones(1 + turn * 29) for turn in range(150)]
+        found_inf, half = torch.zeros(()), torch.tensor(0.5)
+    gradients[-1][0] = math.inf
+    bten._amp_foreach_non_finite_check_and_unscale_(gradients, found_inf, half)
+    assert found_inf.item() == 1
+    assert torch.cat(gradients).unique().tolist() == [0.5, math.inf]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=dtype_name)
+def test_kernels_that_only_paddle_calls(dtype, gpu):
+    """Small whole numbers, for which float64 gives the exact answer."""
+    whole = Operands(torch.int64).index(3, 37, 50, negative=False).to(dtype)
+    wide = whole.to(torch.complex128)
+    x = whole.to(gpu.holds_tensors_on)
+    two = 1 if dtype == torch.bool else 2
+    for view in (lambda tensor: tensor, lambda tensor: tensor[:, 1::2]):
+        assert_same(bten.paddle.scale(view(x), 2, 1), _exactly(two * view(wide) + 1, dtype))
+        assert_same(
+            bten.paddle.scale(view(x), 2, 1, False), _exactly(two * view(wide) + two, dtype)
+        )
+    assert_same(bten.paddle.dot(x.t(), x.t()), _exactly((wide * wide).sum(0), dtype))
+
+
+def _exactly(wide, dtype):
+    return (wide if dtype.is_complex else wide.real).to(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=dtype_name)
+def test_unscale_of_whole_tiles_and_a_rest(dtype, gpu):
+    values = Operands(dtype).finite(20_001)
+    gradient = values.to(gpu.holds_tensors_on, copy=True)
+    found_inf, factor = torch.tensor([0, 0.75], device=gradient.device)
+    bten._amp_foreach_non_finite_check_and_unscale_([gradient], found_inf, factor.clone())
+    assert found_inf.item() == 0
+    assert_same(gradient, (values.double() * 0.75).to(dtype))
+
+
+def test_fast_log1p_is_relatively_accurate_near_zero(gpu):
+    x = torch.cat([torch.logspace(-44, 0, 2000), -torch.logspace(-44, -0.01, 2000)])
+    got = bten.fast_log1p(x.to(gpu.holds_tensors_on)).cpu()
+    torch.testing.assert_close(got, x.double().log1p().float(), rtol=3e-6, atol=0)
