@@ -1,7 +1,8 @@
-"""Scratch memory, high ranks, offsets past 2**31, and tensors that bten does not take."""
+"""Scratch memory, huge pages, high ranks, offsets past 2**31, and unsupported tensors."""
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -100,3 +101,24 @@ def test_unsupported_tensor_is_named_with_the_operator(kind, op, rest):
     with pytest.raises((RuntimeError, TypeError), match=f"(?i){kind}") as raised:
         call.on_bten()()
     assert call.name in str(raised.value).splitlines()[0]
+
+
+_PRINT_FLAGS_OF_A_LARGE_RESULT = r"""
+import re, bten
+result = bten.full([1 << 24], 1.0)
+middle = result.data_ptr() + result.nbytes // 2
+mapping = r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$"
+for start, end, flags in re.findall(mapping, open("/proc/self/smaps").read(), re.M | re.S):
+    if int(start, 16) <= middle < int(end, 16):
+        print(flags)
+"""
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="no transparent huge pages"
+)
+@pytest.mark.parametrize(("setting", "advised"), [("1", True), ("0", False)])
+def test_large_results_ask_for_huge_pages_unless_told_not_to(setting, advised):
+    flags = child.output_of("-c", _PRINT_FLAGS_OF_A_LARGE_RESULT, BTEN_HUGE_PAGES=setting).split()
+    assert "wr" in flags
+    assert ("hg" in flags) == advised

@@ -116,6 +116,8 @@ CASES = [
     _promoting("mul.Tensor", torch.int8, ()),
     _promoting("div.Tensor", torch.float32, (9,)),
     _promoting("add.Tensor", torch.complex64, (5, 9)),
+    Case("div.Tensor", "expanded by transposed",
+         lambda m: (m.data(1, 4).expand(3, 4), m.divisor(4, 3).t())),
 
     _layout("sub.Tensor", "repeated row lengths", lambda m: (m.data(71, m.n), m.data(m.n)),
             sweep=ROWS),

@@ -47,6 +47,8 @@ CASES = [
     _index("mask", lambda m: (m.data(3, 4, 2), [None, m.distinct(4, 4) < 3]), typical=True),
     *(_index(label, lambda m, indices=indices: (m.data(*SHAPE), indices(m)))
       for label, indices in INDEXINGS.items()),
+    _index("unit dimensions",
+           lambda m: (m.data(2, 1, 1, 7).permute(0, 3, 1, 2), [None, None, m.index(1, 5)])),
     _index("empty rows", lambda m: (m.data(3, 0), [m.index(3, 4)])),
     _index("empty by empty", lambda m: (m.data(0, 3), [m.index(1, 0)])),
     _index("tails", lambda m: (m.data(300), [m.index(300, m.n)]), sweep=TAILS),

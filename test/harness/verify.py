@@ -14,6 +14,7 @@ from harness.case import naming
 from harness.devices import CPU
 
 _ATEN_LACKS = (*FLOAT8, torch.uint16, torch.uint32, torch.uint64, torch.complex32)
+_PRODUCTS = ("dot", "matmul")
 
 
 def storage_bytes(tensor):
@@ -76,12 +77,14 @@ def _aten_traits(case, variant):
     dtype = variant.dtype
     if dtype in _ATEN_LACKS:
         dtype = oracle.wider(dtype)
-    elif dtype == torch.bool and case.op in ("dot", "matmul"):
+    elif dtype == torch.bool and case.op in _PRODUCTS:
         dtype = torch.uint8
     call = case.call(variant._replace(dtype=dtype))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return _traits(call, call.on_aten()())
+        result = call.on_aten()()
+    # Computed results carry no conjugate bit, but aten's dot of two conjugate views leaves one.
+    return _traits(call, result.resolve_conj() if case.op in _PRODUCTS else result)
 
 
 def in_place_form(call, result):

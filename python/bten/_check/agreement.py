@@ -12,10 +12,11 @@ from bten._dtypes import INEXACT, accumulate_type
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The error allowed is the sum of three terms."""
+    """The error allowed is the sum of these terms."""
 
     ulps: float = 0  # of the result's dtype, relative to the result
     summing_ulps: float = 0  # of the type added in, relative to the sum of the terms' magnitudes
+    relative: float = 0
     absolute: float = 0
 
 
@@ -29,9 +30,10 @@ TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
     "complex arithmetic": {"cpu": Tolerance(4), "cuda": Tolerance(4)},
     "math": {"cpu": Tolerance(2), "cuda": Tolerance(5)},
     "complex math": {"cpu": Tolerance(8), "cuda": Tolerance(16)},
-    "fast math": {"cpu": Tolerance(2), "cuda": Tolerance(1024, absolute=1e-6)},
+    "fast math": {"cpu": Tolerance(2), "cuda": Tolerance(2, relative=2e-5, absolute=1e-6)},
     "reduction": {"cpu": Tolerance(1, summing_ulps=8), "cuda": Tolerance(1, summing_ulps=8)},
-    "matmul": {"cpu": Tolerance(1, summing_ulps=8), "cuda": Tolerance(1, summing_ulps=8)},
+    # A BLAS may add a thousand products one after another.
+    "matmul": {"cpu": Tolerance(1, summing_ulps=32), "cuda": Tolerance(1, summing_ulps=32)},
 }
 
 _INTEGER_OF_WIDTH = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -75,11 +77,15 @@ def _close(call: Call, got: Tensor, want: Tensor, tolerance: Tolerance, device: 
     dtype = want.dtype
     got, want = got.to(oracle.widest(dtype)), want.to(oracle.widest(dtype))
     size = want.abs().clamp(min=torch.finfo(dtype).smallest_normal)
-    bound = tolerance.ulps * _epsilon(dtype) * size + tolerance.absolute
+    bound = (tolerance.ulps * _epsilon(dtype) + tolerance.relative) * size + tolerance.absolute
     if tolerance.summing_ulps:
         adds_in = accumulate_type(dtype, device) if call.name != "matmul" else oracle.wider(dtype)
         bound += tolerance.summing_ulps * _epsilon(adds_in) * oracle.magnitudes(call)
     near = ((got - want).abs() <= bound) & want.isfinite()
+    if call.name == "fast_tan" and tolerance.absolute and not dtype.is_complex:
+        # A GPU's error is in the angle, and grows with it.
+        angle = oracle.plain(call.args[0]).double().abs()
+        near |= (got.atan() - want.atan()).sin().abs() <= tolerance.absolute * (1 + angle)
     return near | (got == want) | (got.isnan() & want.isnan())
 
 
@@ -90,7 +96,10 @@ def mismatch(call: Call, got: Tensor, want: Tensor, device: str) -> str | None:
     if call.name in ("empty", "empty_like"):
         return None
     got = oracle.plain(got)
-    tolerance = TOLERANCES[kind_of(call, want.dtype)][device]
+    kind = kind_of(call, want.dtype)
+    tolerance = TOLERANCES[kind][device]
+    if kind == "accumulate" and tolerance is not None:
+        want = oracle.accumulated_exactly(call)
     right = (
         same_bits(got, want) if tolerance is None else _close(call, got, want, tolerance, device)
     )

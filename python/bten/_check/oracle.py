@@ -8,6 +8,7 @@ result is rounded once.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -77,6 +78,8 @@ def _inexact(dtype: torch.dtype) -> torch.dtype:
 
 def _in_widest(call: Call, dtype: torch.dtype) -> Tensor:
     wide = call.map(lambda tensor: tensor.to(dtype).to(widest(dtype)))
+    if call.name == "dot":  # aten's sum is pairwise, but the error of its dot grows with the length
+        wide = Call("sum", (wide.args[0] * wide.args[1],))
     return _aten(replace(wide, kwargs={})).to(dtype)
 
 
@@ -121,6 +124,26 @@ def expected(call: Call) -> Tensor:
     """The values and dtype that the functional form of `call` should return."""
     with threads(1):
         return plain(_ORACLES.get(call.name, _aten)(call.functional().map(plain)))
+
+
+def accumulated_exactly(call: Call) -> Tensor:
+    """`index_put` or `put` with `accumulate`, without the error of adding in index order.
+
+    Each operand is split into a float32 part and the rest, whose float64 sums barely round.
+    """
+    dtype = call.args[0].dtype
+    short = torch.complex64 if dtype.is_complex else torch.float32
+
+    def part(tensor: Tensor, leading: bool) -> Tensor:
+        if tensor.dtype != dtype:
+            return plain(tensor)
+        whole = plain(tensor).to(widest(dtype))
+        head = whole.to(short).to(whole.dtype)
+        rest = torch.where(head.isfinite(), whole - head, 0)
+        return whole - rest if leading else rest
+
+    heads, rests = (call.functional().map(partial(part, leading=each)) for each in (True, False))
+    return (_aten(heads) + _aten(rests)).to(dtype)
 
 
 def magnitudes(call: Call) -> Tensor:

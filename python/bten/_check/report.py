@@ -17,6 +17,7 @@ from bten._ops import untyped_ops
 
 # Raised when a field of the JSON output is removed or changes its meaning.
 FORMAT_VERSION = 1
+_NO_KERNEL = "-"
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,9 @@ def _cells(row: Row) -> list[str]:
     return [
         row.op,
         row.workload,
-        row.dtype,
+        row.dtype.removeprefix("float8_"),
         "[green]yes[/]" if measured.mismatch is None else "[bold red]NO[/]",
-        "no kernel" if measured.aten_seconds is None else f"{measured.aten_seconds * 1e3:.3f}",
+        _NO_KERNEL if measured.aten_seconds is None else f"{measured.aten_seconds * 1e3:.3f}",
         f"{measured.bten_seconds * 1e3:.3f}",
         "" if speedup is None else f"[{'yellow' if speedup < 1 else 'bold'}]{speedup:.1f}x[/]",
     ]
@@ -85,6 +86,8 @@ def _summary(rows: list[Row]) -> str:
     speedups = [row.measured.speedup for row in rows if row.measured.speedup]
     if speedups:
         summary += f" Geometric mean speed-up: {statistics.geometric_mean(speedups):.1f}x."
+    if len(speedups) < len(rows):
+        summary += f"\n{_NO_KERNEL}: aten has no kernel; the result was checked in a wider dtype."
     return summary
 
 
@@ -93,8 +96,11 @@ def print_rows(rows: list[Row], device: torch.device) -> None:
         where = f"the CPU ({untyped_ops._cpu_isa()}, {torch.get_num_threads()} threads)"
     else:
         where = torch.cuda.get_device_name(device)
-    table = Table(title=f"bten beside aten on {where}", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("operator", max_width=18)
+    # Unpadded, it fits in 80 columns.
+    table = Table(
+        title=f"bten beside aten on {where}", box=box.SIMPLE_HEAD, padding=0, show_edge=False
+    )
+    table.add_column("operator", max_width=len("masked_scatter_"), no_wrap=True)
     table.add_column("workload")
     for heading in ("dtype", "agrees"):
         table.add_column(heading, no_wrap=True)
@@ -104,7 +110,7 @@ def print_rows(rows: list[Row], device: torch.device) -> None:
         table.add_row(*_cells(row))
 
     console = Console(highlight=False)
-    console.print(table)
+    console.print(table, "")
     for row in rows:
         if row.measured.mismatch:
             line = f"{row.op}, {row.workload}, {row.dtype}: {row.measured.mismatch}"
