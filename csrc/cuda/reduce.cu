@@ -9,17 +9,15 @@ void sum_and_divide(const ReducePlan& plan, int64_t divisor, Context& context);
 
 // The exponent of the largest power of two in [1, limit] that `count` reaches.
 int floor_bits(int64_t count, int limit = kBlockSize) {
-  return static_cast<int>(
-             std::bit_width(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, limit)))) -
-         1;
+  const auto bounded = static_cast<uint32_t>(std::clamp<int64_t>(count, 1, limit));
+  return std::countr_zero(std::bit_floor(bounded));
 }
 
 // Into how many parts to cut the `loads` of each thread, when `tiles` blocks are busy already.
 int64_t splits_for(int64_t tiles, int64_t loads) {
   constexpr int64_t kFewest = 4;  // fewer would not repay the second launch
-  const int64_t splits =
-      std::min(tuning().resident_blocks / tiles, loads / tuning().loads_per_split);
-  return splits < kFewest ? 1 : splits;
+  const int64_t most = loads / tuning().loads_per_split;
+  return most < kFewest ? 1 : std::clamp<int64_t>(tuning().resident_blocks / tiles, 1, most);
 }
 
 bool can_store(Dtype sums, Dtype out) {
@@ -71,27 +69,28 @@ TermSource source_of(const ReducePlan& plan, const Loop<N>& lanes) {
 
 template <class Terms>
 void sum_along(const ReducePlan& plan, int64_t divisor, Context& context) {
+  const Terms terms{source_of(plan, plan.reduced)};
   const RaggedWalk<2> reduced(plan.reduced, Terms::kLanes, context);
   const int64_t outputs = plan.kept.count();
   // Four loads to a thread, but at least four threads to a row, which then read whole sectors.
-  const int group_bits =
-      floor_bits(std::max(reduced.packs / 4, std::min<int64_t>(reduced.packs, 4)));
+  const int64_t threads = std::max(reduced.packs / 4, std::min<int64_t>(reduced.packs, 4));
+  // A group within one warp needs no barrier.
+  const bool warps_fill_gpu = outputs >= tuning().resident_blocks * kWarpsPerBlock;
+  const int group_bits = floor_bits(threads, warps_fill_gpu ? kWarpSize : kBlockSize);
   const int64_t tiles = divide_up(outputs << group_bits, kBlockSize);
   const int64_t splits = splits_for(tiles, reduced.packs >> group_bits);
   const auto start = [&](const SumOutput& output, const Loop<3>& kept) {
-    launch({grid_for(tiles, 1).x, splits}, SumAlong<Terms>{{source_of(plan, plan.reduced)},
-                                                           output,
-                                                           Walk<3>(kept, context),
-                                                           outputs,
-                                                           reduced,
-                                                           group_bits,
-                                                           tiles});
+    const Walk<3> walk(kept, context);
+    launch({grid_for(tiles, 1).x, splits},
+           SumAlong<Terms>{terms, output, walk, outputs, reduced, group_bits, tiles});
   };
   sum_in_steps(plan, kDtypeOf<typename Terms::Sum>, splits, divisor, context, start);
 }
 
 template <class Terms>
 void sum_across(const ReducePlan& plan, int64_t divisor, Context& context) {
+  const Terms terms{source_of(plan, plan.kept)};
+  const Walk<2> reduced(plan.reduced, context);
   const int64_t packs = divide_up(plan.kept.size[0], Terms::kLanes) * plan.kept.count(1);
   const int64_t count = plan.reduced.count();
   // A warp wide if there are that many columns, and wider if the rows would have too few terms.
@@ -100,15 +99,10 @@ void sum_across(const ReducePlan& plan, int64_t divisor, Context& context) {
   const int64_t tiles = divide_up(packs, int64_t{1} << width_bits);
   const int64_t splits = splits_for(tiles, count / (kBlockSize >> width_bits));
   const auto start = [&](const SumOutput& output, const Loop<3>& kept) {
+    const RaggedWalk<3> walk(kept, Terms::kLanes, context);
+    const int64_t out_stride = kept.stride[0][2];
     launch({grid_for(tiles, 1).x, splits},
-           SumAcross<Terms>{{source_of(plan, kept)},
-                            output,
-                            RaggedWalk<3>(kept, Terms::kLanes, context),
-                            kept.stride[0][2],
-                            Walk<2>(plan.reduced, context),
-                            count,
-                            width_bits,
-                            tiles});
+           SumAcross<Terms>{terms, output, walk, out_stride, reduced, count, width_bits, tiles});
   };
   sum_in_steps(plan, kDtypeOf<typename Terms::Sum>, splits, divisor, context, start);
 }

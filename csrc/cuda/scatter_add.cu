@@ -130,8 +130,8 @@ struct AddChunks {
       const int bits = adder.chunk_bits;
       const Numbers& keys = adder.sorted.keys;
       if (keys.get(item << level * bits) != keys.get(((item + 1) << level * bits) - 1)) return;
-      const auto zeros =
-          Pack<V, Lanes>::filled(static_cast<V>(-V{}));  // x + -0 is x, for x = -0 too
+      // Adding to -0 changes nothing, not even a -0.
+      const auto zeros = Pack<V, Lanes>::filled(static_cast<V>(-V{}));
       store(adder.item_address(level, item, at),
             adder.add_items(zeros, level - 1, item << bits, (item + 1) << bits, at));
     });

@@ -120,8 +120,9 @@ class Walk {
   BTEN_DEVICE Offsets<N> wide_at(uint64_t position) const {
     Offsets<N> sums{};
 #pragma unroll 1
-    for (int d = 0; d < rank_; ++d)
+    for (int d = 0; d < rank_; ++d) {
       position = load<Wide>(wide_ + d * sizeof(Wide)).take(position, sums);
+    }
     return sums;
   }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 #include <typeinfo>
 #include <utility>
 
@@ -119,7 +120,7 @@ float from_float16(Float16 stored);
 Float16 to_float16(float value);
 BFloat16 to_bfloat16(float value);
 
-// The hardware's errors are not modelled.
+// Of the hardware's errors only the largest is modelled: it rounds an angle to float32 turns.
 inline float approximate_exp(float x) {
   return std::exp(x);
 }
@@ -127,7 +128,9 @@ inline float approximate_log(float x) {
   return std::log(x);
 }
 inline float approximate_tan(float x) {
-  return std::tan(x);
+  constexpr double kTurn = 2 * std::numbers::pi;
+  const float turns = x * static_cast<float>(1 / kTurn);
+  return static_cast<float>(std::tan(std::remainder(turns, 1.F) * kTurn));
 }
 inline float approximate_quotient(float a, float b) {
   return a / b;
