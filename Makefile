@@ -14,13 +14,20 @@ export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON))))
 export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test test-paddle gpu-check build clean
+.PHONY: run test lint test-paddle gpu-check bench-programs build clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
 
 test: build
 	$(PYTHON) -m pytest -q $(ARGS)
+
+lint: $(ENVIRONMENT)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	clang-format --dry-run --Werror $$(git ls-files '*.h' '*.cpp' '*.cu')
+	tools/tidy.sh $(PYTHON)
 
 # Paddle gets an environment of its own, unless PADDLE_PYTHON names one.
 test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
@@ -31,15 +38,23 @@ test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
 gpu-check: $(ENVIRONMENT)
 	$(PYTHON) tools/gpu_check.py $(if $(STAGES),--stages $(STAGES)) $(if $(RESULTS),--results $(RESULTS))
 
+bench-programs: build $(if $(ENVIRONMENT),.venv/.bench-installed)
+	$(PYTHON) -m bench.programs $(ARGS)
+
+# egg_info writes the entry point through which torch.compile finds backend="bten".
 build: $(ENVIRONMENT)
-	$(PYTHON) setup.py --quiet build_ext --inplace
+	$(PYTHON) setup.py --quiet egg_info build_ext --inplace
 
 clean:
-	rm -rf build python/bten/_C.so
+	rm -rf build python/bten/_C.so python/bten.egg-info
 
 .venv/.installed: requirements.txt
 	python3 -m venv .venv
 	.venv/bin/python -m pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/.bench-installed: .venv/.installed
+	.venv/bin/python -m pip install --quiet -c requirements.txt torch_geometric transformers
 	touch $@
 
 .venv-paddle/.installed:

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on all the C++. Each layer is checked as one file, since reading torch's headers
+# takes far longer than checking a source. The CUDA kernels are read as the host executor sees them.
+set -euo pipefail
+python=$1
+torch=$("$python" -c 'import os, torch; print(os.path.dirname(torch.__file__))')
+mkdir -p build/tidy
+
+layer() {
+  local name=$1 flags=$2
+  shift 2
+  printf "#include \"$PWD/%s\"\n" "$@" >"build/tidy/$name.cpp"
+  # shellcheck disable=SC2086
+  clang-tidy --quiet "build/tidy/$name.cpp" -- -std=c++20 $flags -Icsrc -DBTEN_E4M3FN_SATURATES=1
+}
+
+layer ops "-isystem $torch/include -isystem ${CUDA_HOME:-/usr/local/cuda}/include" \
+  csrc/ops/*.cpp csrc/cuda/runtime.cpp &
+ops=$!
+layer cpu "-isystem $torch/include" csrc/cpu/*.cpp
+layer cuda -Itest/host_executor $(ls csrc/cuda/*.cu | grep -v /sort.cu) csrc/cuda/backend.cpp \
+  test/host_executor/*.cpp
+wait $ops
