@@ -29,6 +29,20 @@ BTEN_INLINE V times_power_of_two(V x, Integer<V> k) {
 #endif
 }
 
+// NaN passes through. GCC would turn the selections into comparisons and blends.
+template <class V>
+BTEN_INLINE V clamp(V x, V lowest, V highest) {
+#ifdef BTEN_WIDEST
+  if constexpr (std::is_same_v<V, Floats>) {
+    return BTEN_WIDEST(min_ps)(highest, BTEN_WIDEST(max_ps)(lowest, x));
+  } else {
+    return BTEN_WIDEST(min_pd)(highest, BTEN_WIDEST(max_pd)(lowest, x));
+  }
+#else
+  return lowest > x ? lowest : highest < x ? highest : x;
+#endif
+}
+
 // The number 2^k (1 + fraction).
 template <class V>
 struct Power {
@@ -47,12 +61,9 @@ BTEN_INLINE Power<V> exp_as_power(V x) {
 
 template <class V>
 BTEN_INLINE V exp(V x) {
-  // Beyond these the result is zero or infinite. NaN passes through both selections.
-  const V lowest = splat<V>(by_width<V>(-105.0F, -747.0));
-  const V highest = splat<V>(by_width<V>(89.0F, 710.0));
-  x = lowest > x ? lowest : x;
-  x = highest < x ? highest : x;
-  const Power<V> power = exp_as_power(x);
+  // Beyond these bounds the result is zero or infinite.
+  const Power<V> power = exp_as_power(
+      clamp(x, splat<V>(by_width<V>(-105.0F, -747.0)), splat<V>(by_width<V>(89.0F, 710.0))));
   return times_power_of_two(1 + power.fraction, power.k);
 }
 
