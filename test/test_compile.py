@@ -1,4 +1,4 @@
-"""The Python functions under torch.compile with Inductor.
+"""The Python functions under torch.compile with Inductor, and under torch.export.
 
 Each compilation takes seconds, so a few programs hold every operator between them.
 """
@@ -8,6 +8,7 @@ import torch
 from torch._dynamo import config as dynamo_config
 from torch._functorch import config as functorch_config
 from torch._inductor import config as inductor_config
+from torch.export import Dim
 from torch.testing import assert_close
 
 import bten
@@ -97,16 +98,49 @@ def _outcome(program, operands):
     return {"outputs": outputs, "inputs": operands, "gradients": [t.grad for t in operands]}
 
 
-@pytest.mark.parametrize("program", [_indexing, _numerics, _writing, _data_dependent])
-@dynamo_config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True)
-@inductor_config.patch(fx_graph_cache=False, compile_threads=1)
-@functorch_config.patch(enable_autograd_cache=False)
-def test_one_graph_serves_two_sizes(program):
-    """Graph caches are off because their keys do not change when bten does."""
-    compiled = torch.compile(program, fullgraph=True, dynamic=True)
+def _assert_same_at_two_sizes(compiled, program):
     for sizes in ((7, 5, 4), (11, 9, 6)):
         got, want = (
             _outcome(run, _operands(*sizes, differentiable=program is not _writing))
             for run in (compiled, program)
         )
         assert_close(got, want)
+
+
+every_program = pytest.mark.parametrize(
+    "program", [_indexing, _numerics, _writing, _data_dependent]
+)
+
+
+@every_program
+@dynamo_config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True)
+@inductor_config.patch(fx_graph_cache=False, compile_threads=1)
+@functorch_config.patch(enable_autograd_cache=False)
+def test_one_graph_serves_two_sizes(program):
+    """Graph caches are off because their keys do not change when bten does."""
+    compiled = torch.compile(program, fullgraph=True, dynamic=True)
+    _assert_same_at_two_sizes(compiled, program)
+
+
+class _Module(torch.nn.Module):
+    def __init__(self, program):
+        super().__init__()
+        self.program = program
+
+    def forward(self, x, y, index, mask):
+        return self.program(x, y, index, mask)
+
+
+def _bten_calls(exported):
+    return [node.target for node in exported.graph.nodes if str(node.target).startswith("bten.")]
+
+
+@every_program
+def test_export_survives_save_and_load(program, tmp_path):
+    operands = _operands(7, 5, 4, differentiable=False)
+    shapes = [[Dim.DYNAMIC] * operand.dim() for operand in operands]
+    exported = torch.export.export(_Module(program), operands, dynamic_shapes=shapes)
+    torch.export.save(exported, tmp_path / "program.pt2")
+    loaded = torch.export.load(tmp_path / "program.pt2")
+    assert _bten_calls(loaded) == _bten_calls(exported) != []
+    _assert_same_at_two_sizes(loaded.module(), program)
