@@ -17,7 +17,7 @@ pytestmark = NEEDS_GPU
 def _may_wait(call):
     if call.name in ("index", "index_put"):
         return any(index is not None and index.dtype == torch.bool for index in call.args[1])
-    return call.name == "masked_select"
+    return call.name in ("masked_select", "nonzero")
 
 
 def _call(case):

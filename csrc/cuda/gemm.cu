@@ -131,9 +131,7 @@ void multiply_by_sums(const GemmPlan& plan, Context& context) {
 }  // namespace
 
 void gemm(const GemmPlan& plan, Context& context) {
-  if (std::min(plan.m, plan.n) == 1 || plan.m * plan.n <= kSide) {
-    return multiply_by_sums(plan, context);
-  }
+  if (plan.m * plan.n <= kSide) return multiply_by_sums(plan, context);
   with_type(plan.dtype, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       multiply_in_tiles<std::make_unsigned_t<T>>(plan, context);
