@@ -60,7 +60,7 @@ struct Backend {
   void (*compact)(const MaskPlan&, Context&);
   // dense[mask] = packed
   void (*expand)(const MaskPlan&, Context&);
-  // packed = the int64 numbers of the nonzero positions; reads `mask` alone.
+  // packed = the offsets of `dense.loop` at the nonzero positions, as int64. `row` is empty.
   void (*list_positions)(const MaskPlan&, Context&);
   void (*masked_fill)(const MaskedFillPlan&, Context&);
 

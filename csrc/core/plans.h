@@ -39,11 +39,12 @@ struct ConcatPlan {
 
 // One index tensor: a value for each entry of an IndexPlan.
 struct Index {
-  Sequence values;
-  int width;       // 4 or 8: int32 or int64
-  int64_t bound;   // positive; values lie in [-bound, bound), and negative ones count from the end
-  Loop<1> target;  // value v adds target.offsets_at(v) to the entry's place in the table
-  int dimension;   // for error messages; -1 if the values index the flattened table
+  Sequence values;  // the first index may have no data: its values are then the entries' numbers
+  int width;        // 4 or 8: int32 or int64
+  int64_t bound;    // positive; values lie in [lowest, bound), and negative ones count from the end
+  Loop<1> target;   // value v adds target.offsets_at(v) to the entry's place in the table
+  int dimension;    // for error messages; -1 if the values index the flattened table
+  int64_t lowest = 0;  // -bound or 0
 };
 
 // Pairs slices of `table`, picked by the indices, with slices of `data`, taken in order. For each

@@ -11,7 +11,7 @@ void cast_rows(const RowsCall& call) {
   const int64_t columns = call.columns;
   for_each_row(call, [=](char* out, const char* in, const char*) BTEN_LAMBDA {
     for_each_vector<kCount>(columns, [=](int64_t i, auto lanes) BTEN_LAMBDA {
-      const auto value = stream_values<From, kCount>(in + i * int64_t{sizeof(From)}, lanes);
+      const auto value = load_values<From, kCount>(in + i * int64_t{sizeof(From)}, lanes);
       store_values<To, kCount>(out + i * int64_t{sizeof(To)}, cast_value<To>(value), lanes);
     });
   });

@@ -40,10 +40,22 @@ void NestCopier::copy_tiles(char* to, const char* from, int64_t begin, int64_t e
 }
 
 void copy(const CopyPlan& plan, Context& context) {
-  const NestCopier copier(plan.loop, plan.width, 1);
+  // Reading backwards costs more than writing backwards, so long rows are taken in the source's
+  // order.
+  constexpr int64_t kLongRow = 256;
+  Loop<2> loop = plan.loop;
+  Loop<2>::Offsets start{};
+  for (int d = 1; d < loop.rank && loop.size[0] * plan.width >= kLongRow; ++d) {
+    if (loop.stride[d][1] >= 0) continue;
+    for (int k = 0; k < 2; ++k) {
+      start[k] += (loop.size[d] - 1) * loop.stride[d][k];
+      loop.stride[d][k] *= -1;
+    }
+  }
+  const NestCopier copier(loop, plan.width, 1);
   const int threads = writers_for(2 * plan.loop.count() * plan.width, copier.tiles(), context);
   parallel_ranges(copier.tiles(), threads, [&](int64_t begin, int64_t end) {
-    copier.copy_tiles(plan.to, plan.from, begin, end);
+    copier.copy_tiles(plan.to + start[0], plan.from + start[1], begin, end);
   });
 }
 

@@ -97,13 +97,6 @@ BTEN_INLINE Values<T, N> load_values(const char* from, Count count = {}) {
   }
 }
 
-// load_values, in a loop that goes on through memory.
-template <class T, int N, class Count = Whole>
-BTEN_INLINE Values<T, N> stream_values(const char* from, Count count = {}) {
-  prefetch_stream(from);
-  return load_values<T, N>(from, count);
-}
-
 template <class T, int N, class Count = Whole>
 BTEN_INLINE void store_values(char* to, Values<T, N> value, Count count = {}) {
   if constexpr (kIsComplex<T>) {

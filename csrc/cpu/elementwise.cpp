@@ -27,12 +27,16 @@ TileForm Elementwise::form_of(int k, const Operand& operand) const {
 void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
                       const Element* constants, int64_t cost, Context& context) {
   int widest = 1;
-  for (const Operand& operand : operands) {
-    if (operand.data != nullptr && (!operand.is_splat || tiling_.loop.rank > 1)) {
-      widest = std::max(widest, operand.route.widest());
-    }
+  bool stages = false;
+  tiling_.cut(kStageBytes);
+  for (int k = 0; k < 3; ++k) {
+    const Operand& operand = operands[k];
+    if (operand.data == nullptr || (operand.is_splat && tiling_.loop.rank < 2)) continue;
+    widest = std::max(widest, operand.route.widest());
+    stages |= needs_staging(operand.route, form_of(k, operand));
   }
-  tiling_.cut(kStageBytes / widest);
+  // With nothing to stage, a tile is only a share of the work.
+  tiling_.cut((stages ? kStageBytes : kBytesPerThread / 2) / widest);
   flat_ &= tiling_.columns == tiling_.loop.size[0];
 
   const int threads = writers_for(tiling_.loop.count() * cost, tiling_.count, context);

@@ -11,14 +11,16 @@ constexpr int kOffsetLanes = kLanes<Offsets>;
 
 // Calls use(i, the values from i on, made non-negative). False if one is out of range.
 template <class T, class Use>
-BTEN_INLINE bool wrap_values(const char* values, int64_t count, int64_t bound, const Use& use) {
+BTEN_INLINE bool wrap_values(const char* values, int64_t count, const Index& index,
+                             const Use& use) {
+  const int64_t bound = index.bound, wrap = -index.lowest;
   constexpr int64_t kWidth = sizeof(T);
   Offsets negative_if_bad{};
   for_each_vector<kOffsetLanes>(count, [&](int64_t i, auto lanes) BTEN_LAMBDA {
     // The next block arrives while this one is being used.
     __builtin_prefetch(values + (i + kEntriesPerBlock) * kWidth);
     const Offsets raw = convert<int64_t>(load_values<T, kOffsetLanes>(values + i * kWidth, lanes));
-    const Offsets wrapped = raw < 0 ? plus(raw, splat<Offsets>(bound)) : raw;
+    const Offsets wrapped = raw < 0 ? plus(raw, splat<Offsets>(wrap)) : raw;
     negative_if_bad |= wrapped | minus(splat<Offsets>(bound - 1), wrapped);
     use(i, wrapped);
   });
@@ -27,10 +29,11 @@ BTEN_INLINE bool wrap_values(const char* values, int64_t count, int64_t bound, c
 
 template <class Use>
 BTEN_INLINE bool wrap_block(const Index& index, int64_t begin, int64_t count, const Use& use) {
+  if (index.values.data == nullptr) return true;
   alignas(kCacheLine) char buffer[kEntriesPerBlock * sizeof(int64_t)];
   const char* values = SequenceReader(index.values, index.width).read(begin, count, buffer);
-  return index.width == 8 ? wrap_values<int64_t>(values, count, index.bound, use)
-                          : wrap_values<int32_t>(values, count, index.bound, use);
+  return index.width == 8 ? wrap_values<int64_t>(values, count, index, use)
+                          : wrap_values<int32_t>(values, count, index, use);
 }
 
 template <bool First>
@@ -59,10 +62,10 @@ bool add_offsets(const Index& index, int64_t begin, int64_t count, int64_t* offs
 }
 
 void raise_if_bad(const Index& index, int64_t count, Context& context) {
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0; index.values.data != nullptr && i < count; ++i) {
     const char* at = index.values.data + index.values.loop.offsets_at(i)[0];
     const int64_t value = index.width == 8 ? load<int64_t>(at) : load<int32_t>(at);
-    if (value < -index.bound || value >= index.bound) {
+    if (value < index.lowest || value >= index.bound) {
       context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension});
     }
   }
@@ -71,7 +74,9 @@ void raise_if_bad(const Index& index, int64_t count, Context& context) {
 }  // namespace
 
 bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_t* offsets) {
-  bool good = add_offsets<true>(plan.indices[0], begin, count, offsets);
+  const Index& first = plan.indices[0];
+  if (first.values.data == nullptr) list_offsets(first.target, begin, count, offsets);
+  bool good = add_offsets<true>(first, begin, count, offsets);
   for (const Index& index : plan.indices.subspan(1)) {
     good &= add_offsets<false>(index, begin, count, offsets);
   }

@@ -16,7 +16,7 @@ bool unscale_run(char* data, int64_t count, float inverse_scale) {
   Unsigned<V> not_finite{};
   for_each_vector<kCount>(count, [&](int64_t i, auto lanes) BTEN_LAMBDA {
     char* at = data + i * int64_t{sizeof(T)};
-    const V value = stream_values<T, kCount>(at, lanes);
+    const V value = load_values<T, kCount>(at, lanes);
     not_finite |= reinterpret<Unsigned<V>>(value * 0);  // a zero, or NaN
     if (inverse_scale != 1) store_values<T, kCount>(at, value * factor, lanes);
   });

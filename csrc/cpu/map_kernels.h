@@ -31,11 +31,11 @@ void map_rows(const RowsCall& call) {
   for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
     const V same = Which == Splat::None ? V{} : one_value(Which == Splat::First ? a : b);
     for_each_vector<kCount>(columns, [&](int64_t i, auto lanes) BTEN_LAMBDA {
-      V x = Which == Splat::First ? same : stream_values<T, kCount>(a + i * kWidth, lanes);
+      V x = Which == Splat::First ? same : load_values<T, kCount>(a + i * kWidth, lanes);
       if constexpr (Op::kInputs == 1) {
         x = Op::template apply<T, Math>(x, constants);
       } else {
-        const V y = Which == Splat::Second ? same : stream_values<T, kCount>(b + i * kWidth, lanes);
+        const V y = Which == Splat::Second ? same : load_values<T, kCount>(b + i * kWidth, lanes);
         x = Op::template apply<T, Math>(x, y, constants);
       }
       store_values<T, kCount>(out + i * kWidth, x, lanes);

@@ -12,7 +12,6 @@ void classify_rows(const RowsCall& call) {
   using Bits = Vec<UnsignedOfWidth<sizeof(Part)>>;
   constexpr int kCount = kLanes<Bits>;
   const auto classify = [](const char* from, auto lanes) BTEN_LAMBDA {
-    prefetch_stream(from);
     if constexpr (kIsComplex<T>) {
       const auto low = load_lanes<Bits>(from, lanes_of_pairs<0, kCount>(lanes));
       const auto high = load_lanes<Bits>(from + sizeof(Bits), lanes_of_pairs<1, kCount>(lanes));

@@ -202,12 +202,11 @@ void expand(const MaskPlan& plan, Context& context) {
 
 void list_positions(const MaskPlan& plan, Context& context) {
   const Scan& scan = scan_of(plan);
-  Loop<1> numbers;
-  numbers.add_outer(scan.positions, {1});
+
   share_blocks(plan, sizeof(int64_t), context, [&](const Stretch& stretch) {
     OffsetBuffer<kMostPositions> offsets;
     stretch.for_each_block([&](int64_t b, const char* mask) {
-      list_selected(numbers, scan, b, mask, offsets.at);
+      list_selected(plan.dense.loop, scan, b, mask, offsets.at);
       std::copy_n(offsets.at, scan.selected_in(b),
                   reinterpret_cast<int64_t*>(plan.packed) + scan.selected_before[b]);
     });

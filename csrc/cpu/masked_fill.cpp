@@ -21,7 +21,7 @@ void blend_rows(const RowsCall& call) {
       using V = Vec<T>;
       for_each_vector<kLanes<V>>(columns, [=](int64_t i, auto lanes) BTEN_LAMBDA {
         const V chosen = convert<T>(load_lanes<Like<uint8_t, V>>(mask + i, lanes));
-        const V kept = stream_values<T, kLanes<V>>(in + i * kWidth, lanes);
+        const V kept = load_values<T, kLanes<V>>(in + i * kWidth, lanes);
         store_lanes(out + i * kWidth, chosen != 0 ? splat<V>(value) : kept, lanes);
       });
     }

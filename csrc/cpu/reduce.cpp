@@ -69,7 +69,10 @@ class Reduction {
     const int64_t staged = kStageBytes / route_.widest(), row_count = rows.count();
     const int64_t length = std::min(sizes[along], staged),
                   stretches = divide_up(sizes[along], length);
-    const int64_t height = std::min({staged / length, kTotalsBytes / total_width_, rows.size[0]});
+    const bool stages = route_.converts() || step[0] != width_of(route_.stored) ||
+                        (plan_.b != nullptr && step[1] != step[0]);
+    const int64_t height =
+        std::min({stages ? staged / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
     const int64_t tasks = stretches * row_count;
     expect_blocks(tasks / outputs_);
 

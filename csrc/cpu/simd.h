@@ -40,7 +40,8 @@ BTEN_INLINE void store(void* to, V value) {
   std::memcpy(to, &value, sizeof(V));
 }
 
-// Hardware prefetchers stop at the end of each page, so streams ask for their own data.
+// For loops with too much work on each line for the processor to reach ahead by itself. It only
+// slows a plain loop over data in the last-level cache.
 inline constexpr int64_t kStreamAhead = 2048;
 
 BTEN_INLINE void prefetch_stream(const char* reading) {

@@ -8,7 +8,7 @@ Stage::Stage(Direction direction, Route route, const TileForm& form)
       stored_width_(width_of(route.stored)),
       between_width_(width_of(route.between)),
       kernel_width_(width_of(route.kernel)),
-      is_direct_(!route.converts() && form.suits_kernel(stored_width_)),
+      is_direct_(!needs_staging(route, form)),
       is_flat_(form.flat),
       is_repeated_(direction == In && form.row_stride == 0 && !form.flat) {
   if (is_direct_) return;

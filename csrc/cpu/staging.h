@@ -34,6 +34,10 @@ struct TileForm {
   }
 };
 
+inline bool needs_staging(Route route, const TileForm& form) {
+  return route.converts() || !form.suits_kernel(width_of(route.stored));
+}
+
 class Stage {
  public:
   enum Direction { In, Out };

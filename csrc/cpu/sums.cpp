@@ -7,6 +7,22 @@ namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
+// The lower or upper half of each group of 2 * Half lanes.
+template <int Half, int Upper>
+struct HalfOfEach {
+  static constexpr int at(int i) { return (i / Half * 2 + Upper) * Half + i % Half; }
+};
+
+// The sums of the two halves of each group of lanes in `a`, and then in `b`.
+template <int Half, class V>
+BTEN_INLINE V add_halves(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return {add_halves<Half>(a.re, b.re), add_halves<Half>(a.im, b.im)};
+  } else {
+    return plus(shuffle<HalfOfEach<Half, 0>>(a, b), shuffle<HalfOfEach<Half, 1>>(a, b));
+  }
+}
+
 template <class T, Term Kind>
 struct Summer {
   using Sum = Total<T, DeviceKind::Cpu>;
@@ -17,15 +33,11 @@ struct Summer {
   template <class Count>
   static BTEN_INLINE V widened(const char* from, Count lanes) {
     if constexpr (kIsBool<T>) {
-      return widened_bytes(from, lanes) != 0 ? splat<V>(1) : V{};
+      return convert<int64_t>(load_lanes<Vec<uint8_t, kCount>>(from, lanes)) != 0 ? splat<V>(1)
+                                                                                  : V{};
     } else {
-      return cast_value<Sum>(stream_values<T, kCount>(from, lanes));
+      return cast_value<Sum>(load_values<T, kCount>(from, lanes));
     }
-  }
-
-  template <class Count>
-  static BTEN_INLINE auto widened_bytes(const char* from, Count lanes) {
-    return convert<int64_t>(load_lanes<Vec<uint8_t, kCount>>(from, lanes));
   }
 
   // The terms from element `i` of a row on.
@@ -41,36 +53,29 @@ struct Summer {
     }
   }
 
-  // Adds the upper half of the lanes to the lower, until one is left.
-  template <int Half = kCount / 2, class U>
-  static BTEN_INLINE auto fold(U x) {
-    if constexpr (kIsComplex<U>) {
-      return Sum{fold(x.re), fold(x.im)};
-    } else if constexpr (Half == 0) {
-      return x[0];
-    } else {
-      return fold<Half / 2>(plus(x, shuffle<Every<Half, 1>>(x, x)));
-    }
-  }
-
-  // Element i goes to lane i of a fixed number, however many registers those take.
-  static BTEN_INLINE Sum sum_row(const char* a, const char* b, int64_t length) {
+  // Element i goes to lane i of a fixed number, however many registers those take. The upper half
+  // of the lanes is then added to the lower, until one register is left.
+  static BTEN_INLINE V sum_lanes(const char* a, const char* b, int64_t length) {
     constexpr int kVectors = 256 / kVectorBytes / (kIsComplex<T> ? 2 : 1);
+    constexpr int64_t kStep = kVectors * kCount;
     V sums[kVectors] = {};
     int64_t i = 0;
-    for (; i + kVectors * kCount <= length; i += kVectors * kCount) {
+    if (length >= kStep) {
       BTEN_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
+      for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
+      for (i = kStep; i + kStep <= length; i += kStep) {
+        BTEN_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
+      }
     }
-    V last{};
-    const int64_t whole = (length - i) / kCount, rest = (length - i) % kCount;
-    if (rest != 0) last = terms(a, b, length - rest, rest);
     if (i < length) {
+      const int64_t rest = length & (kCount - 1);
+      const V last = rest != 0 ? terms(a, b, length - rest, rest) : V{};
       BTEN_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        if (v <= whole)
-          sums[v] = plus(sums[v], v < whole ? terms(a, b, i + v * kCount, Whole{}) : last);
+      for (int v = 0; v < kVectors; ++v, i += kCount) {
+        if (i < length)
+          sums[v] = plus(sums[v], i + kCount <= length ? terms(a, b, i, Whole{}) : last);
       }
     }
     BTEN_UNROLL
@@ -78,18 +83,41 @@ struct Summer {
       BTEN_UNROLL
       for (int v = 0; v < half; ++v) sums[v] = plus(sums[v], sums[v + half]);
     }
-    return fold(sums[0]);
+    return sums[0];
   }
 
-  static void along_rows(const RowsCall& call) {
-    const int64_t length = call.columns;
-    for_each_row(call, [length](char* out, const char* a, const char* b) BTEN_LAMBDA {
-      if constexpr (kIsBool<T> && Kind == Term::Plain) {
-        store(out, count_nonzero(a, length));
-      } else {
-        store(out, sum_row(a, b, length));
+  // Goes on halving the lanes of `Rows` rows, which share a register as they shrink.
+  template <int Rows>
+  static BTEN_INLINE V fold(const V* rows) {
+    if constexpr (Rows == 1) {
+      return *rows;
+    } else {
+      return add_halves<kCount / Rows>(fold<Rows / 2>(rows), fold<Rows / 2>(rows + Rows / 2));
+    }
+  }
+
+  static void along_rows(const RowsCall& given) {
+    const RowsCall call = given;  // a copy, which no store can alias
+    if constexpr (kIsBool<T> && Kind == Term::Plain) {
+      for_each_row(call, [&](char* out, const char* a, const char*)
+                             BTEN_LAMBDA { store(out, count_nonzero(a, call.columns)); });
+    } else {
+      V lanes[kCount] = {};
+      for (int64_t first = 0; first < call.rows; first += kCount) {
+        const int64_t count = std::min<int64_t>(kCount, call.rows - first);
+        for (int64_t r = first; r < first + count; ++r) {
+          lanes[r - first] = sum_lanes(call.a.data + r * call.a.stride,
+                                       call.b.data + r * call.b.stride, call.columns);
+        }
+        char* out = call.out.data + first * int64_t{sizeof(Sum)};
+        const V totals = plus(fold<kCount>(lanes), V{});  // a sum of negative zeros is +0
+        if (count == kCount) {
+          store_values<Sum, kCount>(out, totals);
+        } else {
+          store_values<Sum, kCount>(out, totals, count);
+        }
       }
-    });
+    }
   }
 
   template <int Vectors, class Count>
@@ -109,12 +137,14 @@ struct Summer {
   }
 
   static void down_columns(const RowsCall& given) {
-    constexpr int kVectors = kIsComplex<T> ? 2 : 4;
+    constexpr int kVectors = kIsComplex<T> ? 4 : 8;
     const RowsCall call = given;  // a copy, which no store can alias
     int64_t column = 0;
     for (; column + kVectors * kCount <= call.columns; column += kVectors * kCount) {
       add_strip<kVectors>(call, column, Whole{});
     }
+    for (; column + 2 * kCount <= call.columns; column += 2 * kCount)
+      add_strip<2>(call, column, Whole{});
     for_each_vector<kCount>(call.columns - column, [&](int64_t i, auto lanes) BTEN_LAMBDA {
       add_strip<1>(call, column + i, lanes);
     });

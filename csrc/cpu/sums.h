@@ -11,7 +11,7 @@ enum class Term { Plain, Product, ProductWithSplat };
 struct SumKernels {
   Dtype input;  // what the operands must be staged as
   Dtype total;
-  RowsKernel along_rows;    // out[row] = the sum of that row; not for ProductWithSplat
+  RowsKernel along_rows;    // out[row] = its sum, contiguously; not for ProductWithSplat
   RowsKernel down_columns;  // out[column] += the sum of that column, in order
 };
 

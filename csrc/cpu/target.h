@@ -47,4 +47,4 @@
 #define BTEN_LAMBDA __attribute__((always_inline))
 
 // Before a short loop over registers.
-#define BTEN_UNROLL _Pragma("GCC unroll 16")
+#define BTEN_UNROLL _Pragma("GCC unroll 32")

@@ -9,9 +9,13 @@ namespace {
 constexpr int64_t kCellsWorthAShuffle = 256;
 constexpr int64_t kShortRow = 16;
 
+constexpr int64_t stream_ahead(int64_t step) {
+  return step < 0 ? -kStreamAhead : kStreamAhead;
+}
+
 // The side of the square that is transposed in registers.
 constexpr int transposed_side(int64_t cell) {
-  return static_cast<int>(std::min<int64_t>(16, kVectorBytes / cell));
+  return static_cast<int>(std::min<int64_t>(32, kVectorBytes / cell));
 }
 
 template <class V, int Side>
@@ -103,11 +107,11 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
   return true;
 }
 
-// Returns how many units it copied.
-int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units) const {
+// Prefetches `ahead` bytes from where it reads. Returns how many units it copied.
+int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int64_t ahead) const {
   const auto picks = load<ShuffleBytes>(shuffle_.picks);
   const int64_t to_step = shuffle_.step.to, from_step = shuffle_.step.from, stride = shuffle_.units;
-  const int64_t ahead = from_step < 0 ? -kStreamAhead : kStreamAhead;
+
   from += shuffle_.read_offset;
   // A repeated unit has no later units to read into.
   ShuffleBytes repeated{};
@@ -161,15 +165,20 @@ void TileCopier::fill_rows(char* to, const char* from, int64_t columns, int64_t 
 }
 
 void TileCopier::shuffle_cells(char* to, const char* from, int64_t columns, int64_t rows) const {
+  // Rows that are each read backwards still follow one another.
+  const bool by_row = column_.from < 0 && rows > 1;
+  const int64_t ahead = by_row ? row_.from * divide_up(kStreamAhead, columns * -column_.from)
+                               : stream_ahead(column_.from);
   for (int64_t r = 0; r < rows; ++r, to += row_.to, from += row_.from) {
-    const int64_t done = shuffle_units(to, from, columns);
+    const int64_t done = shuffle_units(to, from, columns, ahead);
     if (done == columns) continue;
     copy_cells(to + done * column_.to, from + done * column_.from, columns - done, 1);
   }
 }
 
 void TileCopier::shuffle_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
-  const int64_t done = columns == shuffle_.cells ? shuffle_units(to, from, rows) : 0;
+  const int64_t done =
+      columns == shuffle_.cells ? shuffle_units(to, from, rows, stream_ahead(row_.from)) : 0;
   if (done < rows) copy_cells(to + done * row_.to, from + done * row_.from, columns, rows - done);
 }
 

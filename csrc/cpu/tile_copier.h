@@ -37,7 +37,7 @@ class TileCopier {
   };
 
   bool prepare_shuffle(int64_t cells, Step unit);
-  int64_t shuffle_units(char* to, const char* from, int64_t units) const;
+  int64_t shuffle_units(char* to, const char* from, int64_t units, int64_t ahead) const;
 
   void copy_cells(char* to, const char* from, int64_t columns, int64_t rows) const;
   void copy_rows(char* to, const char* from, int64_t columns, int64_t rows) const;

@@ -225,11 +225,7 @@ void expand(const MaskPlan& plan, Context& context) {
 }
 
 void list_positions(const MaskPlan& plan, Context& context) {
-  MaskPlan numbering = plan;
-  numbering.dense.loop.clear();
-  numbering.dense.loop.add_outer(plan.mask.loop.count(), {1});
-  numbering.row.clear();
-  move_selected(ListOffsets{{nullptr, plan.packed}}, numbering, numbering.row, context);
+  move_selected(ListOffsets{{nullptr, plan.packed}}, plan, plan.row, context);
 }
 
 }  // namespace bten::cuda

@@ -9,19 +9,22 @@ namespace bten::cuda {
 
 // One index tensor.
 struct IndexReader {
-  const char* values;
+  const char* values;  // null if they are the numbers of the entries
   Walk<1> entries;
   int width;
   int dimension;
   int64_t bound;
+  int64_t lowest;
 
   static IndexReader of(const Index& index, Context& context) {
-    return {index.values.data, Walk<1>(index.values.loop, context), index.width, index.dimension,
-            index.bound};
+    return {index.values.data, Walk<1>(index.values.loop, context),
+            index.width,       index.dimension,
+            index.bound,       index.lowest};
   }
 
   template <int Count>
   BTEN_DEVICE Several<int64_t, Count> read(Several<int64_t, Count> entry_numbers) const {
+    if (!values) return entry_numbers;
     const auto at = entries.at(entry_numbers);
     const auto as = [&]<class I>(I) {
       return each<Count>([&](int i) -> int64_t { return load<I>(values + at[i][0]); });
@@ -32,11 +35,8 @@ struct IndexReader {
 
   // Returns only with a value in [0, bound).
   BTEN_DEVICE int64_t checked(int64_t value) const {
-    const int64_t wrapped = value < 0 ? value + bound : value;
-    if (static_cast<uint64_t>(wrapped) >= static_cast<uint64_t>(bound)) {
-      fail({Fault::IndexOutOfRange, value, bound, dimension});
-    }
-    return wrapped;
+    if (value < lowest || value >= bound) fail({Fault::IndexOutOfRange, value, bound, dimension});
+    return value < 0 ? value + bound : value;
   }
 };
 

@@ -22,7 +22,7 @@ Tensor index(const Tensor& self, const Indices& indices) {
   const IndexList list(launch, self, indices);
   // A packed result is contiguous, which aten's is if it has one dimension or the table is.
   if (!list.is_lone_mask() || self.numel() == 0 ||
-      (!self.is_contiguous() && list.lone_mask_sizes(0).size() > 1)) {
+      (!has_contiguous_strides(self) && list.lone_mask_sizes(0).size() > 1)) {
     return gather_selection(launch, self, list.select());
   }
   const Tensor mask = list.lone_mask();

@@ -21,10 +21,6 @@ void check_alpha(const Launch& launch, const Scalar& alpha, ScalarType type) {
              "For non-complex input tensors, argument alpha must not be a complex number");
 }
 
-bool is_one(const Scalar& alpha) {
-  return !alpha.isSymbolic() && (alpha.isBoolean() ? alpha.toBool() : alpha.equal(1));
-}
-
 struct Add {
   static constexpr const char* kName = "add";
   static Mapping rule(const Launch& launch, const Tensor& self, Operand other,

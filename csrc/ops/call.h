@@ -6,9 +6,16 @@
 
 #include <string_view>
 
+namespace c10 {
+class OperatorHandle;
+}
+
 namespace bten::ops {
 
-// `name` is "operator" or "operator.overload". Missing trailing arguments take their defaults.
+// `name` is "operator" or "operator.overload".
+c10::OperatorHandle find_operator(std::string_view space, std::string_view name);
+
+// Missing trailing arguments take their defaults.
 at::Tensor call_with(std::string_view name, torch::jit::Stack arguments);
 
 template <class... Arguments>

@@ -1,5 +1,6 @@
-// index_fill and index_copy: one index along one dimension.
+// index_fill, index_copy, index_select and index_add: one index along one dimension.
 #include "ops/copies.h"
+#include "ops/mapping.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
 #include "ops/selection.h"
@@ -29,7 +30,7 @@ bool is_complex(const Tensor& value) {
 template <class Value>
 void fill_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
                 const Value& value) {
-  check_index_dtype(launch, index, OnWrongDtype::IndexError);
+  check_index_dtype(launch, index, Raises::IndexError);
   BTEN_CHECK(launch, index.dim() <= 1, "Index has to be a vector/scalar, but has shape ",
              index.sym_sizes());
   BTEN_CHECK(launch, out.is_complex() || !is_complex(value),
@@ -73,7 +74,7 @@ void copy_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& in
                    "When source and destination are not scalars, their dimensionality must match. "
                    "Source dimensionality (",
                    source.dim(), "), destination dimensionality (", out.dim(), ")");
-  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  check_index_dtype(launch, index, Raises::RuntimeError);
   launch.check_same_dtype(out, source, "source");
   launch.check_device(source, "source");
   BTEN_CHECK(launch, expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
@@ -87,18 +88,104 @@ void copy_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& in
   if (launch.must_fill(out)) selection.scatter(launch, out, source, false);
 }
 
+// The drop-in refuses negative indices, as aten's index_copy does.
+enum class Negatives { Wrap, Refuse };
+
+template <Negatives Rule>
 Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   Launch launch("index_copy", self);
+  launch.refuses_negative_indices = Rule == Negatives::Refuse;
   Tensor out = contiguous_copy(launch, self, self.sym_sizes());
   copy_along(launch, out, dim, index, source);
   return out;
 }
 
+template <Negatives Rule>
 void index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   Launch launch("index_copy_", self);
+  launch.refuses_negative_indices = Rule == Negatives::Refuse;
   check_writable(launch, self, IfExpanded::Refuse);
   copy_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
              apart_from(launch, self, source, Overlap::Refuse));
+}
+
+void check_vector_index(Launch& launch, const Tensor& index) {
+  launch.refuses_negative_indices = true;
+  BTEN_CHECK_INDEX(launch, index.dim() <= 1, "Index is supposed to be a vector, but has shape ",
+                   index.sym_sizes());
+  check_index_dtype(launch, index, Raises::RuntimeError);
+}
+
+Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
+  Launch launch("index_select", self);
+  dim = launch.wrap_dim(dim, self.dim());
+  check_vector_index(launch, index);
+  BTEN_CHECK(launch, self.dim() != 0 || expect_equal(index.sym_numel(), 1),
+             "Index to scalar can have only 1 value, got ", index.sym_numel(), " value(s)");
+  const Selection selection = select_along(launch, self, dim, index);
+  Tensor out =
+      launch.allocate(self.dim() == 0 ? SymIntArrayRef() : selection.sizes(), self.scalar_type());
+  if (!launch.is_meta() && self.numel() == 0) {
+    // Slices with no elements move nothing, but aten still checks their index.
+    launch.on_bad_index = Raises::RuntimeError;
+    const Tensor line = launch.allocate({self.size(dim)}, {0}, at::kByte);
+    Selection::along(launch, line, 0, index)
+        .gather(launch, line, launch.allocate({index.numel()}, at::kByte));
+  } else {
+    selection.gather(launch, self, out);
+  }
+  return out;
+}
+
+void add_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index, Tensor source,
+               const at::Scalar& alpha) {
+  dim = launch.wrap_dim(dim, out.dim());
+  check_vector_index(launch, index);
+  launch.check_same_dtype(out, source, "source");
+  launch.check_device(source, "source");
+  BTEN_CHECK(launch,
+             source.dim() == out.dim() &&
+                 expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
+             "source tensor shape must match self tensor shape, excluding dimension ", dim,
+             ". Got self.shape = ", out.sym_sizes(), " source.shape = ", source.sym_sizes());
+  const SymInt slices = source.dim() == 0 ? 1 : source.sym_size(dim);
+  BTEN_CHECK(launch, expect_equal(index.sym_numel(), slices), "Number of indices (",
+             index.sym_numel(), ") should be equal to source.size(dim): (", slices,
+             "), for dim: ", dim);
+  if (!is_one(alpha)) {
+    to_element(launch, alpha, compute_type(launch, out.scalar_type()));
+    source = Mapping{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(launch);
+  }
+  Selection::along(launch, out, dim, index).scatter(launch, out, source, true);
+}
+
+Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                 const at::Scalar& alpha) {
+  Launch launch("index_add", self);
+  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
+  add_along(launch, out, dim, index, source, alpha);
+  return out;
+}
+
+void index_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+                const at::Scalar& alpha) {
+  Launch launch("index_add_", self);
+  check_writable(launch, self, IfExpanded::Refuse);
+  add_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
+            apart_from(launch, self, source, Overlap::Refuse), alpha);
+}
+
+// For the drop-in: the gradient of an embedding table is an index_add of rows.
+Tensor embedding_gradient(const Tensor& grad, const Tensor& ids, SymInt rows, SymInt padding_row) {
+  Launch launch("embedding backward", grad);
+  const ScalarType type = grad.scalar_type();
+  const FillValue zero(launch, at::Scalar(0), type);
+  Tensor out = launch.allocate({rows, grad.sym_size(-1)}, type);
+  fill(launch, out, zero);
+  add_along(launch, out, 0, ids.reshape(-1),
+            grad.reshape_symint({ids.sym_numel(), grad.sym_size(-1)}), 1);
+  if (padding_row >= 0 && padding_row < rows) fill(launch, out.select_symint(0, padding_row), zero);
+  return out;
 }
 
 // `grad`, with a dimension to index if it has none, and that dimension counted from the front.
@@ -142,6 +229,31 @@ return call("index.Tensor", slices, indices);
 }
 ;
 
+const Derivative kIndexSelect{
+    {{"self", {"index"},
+      BTEN_FORMULA{return call("index_add", zeros_to_scatter_into(grad, saved.sizes("self")),
+                               saved["dim"], saved["index"], grad);
+}
+}
+}
+}
+;
+
+const Derivative kIndexAdd{{{"self", {}, BTEN_FORMULA{return grad;
+}
+}
+, {
+  "source", {"index"}, BTEN_FORMULA {
+    const Tensor slices = call("index_select", grad, saved["dim"], saved["index"]);
+    const at::Scalar alpha = saved.scalar("alpha");
+    return is_one(alpha) ? slices
+                         : call("mul.Scalar", slices, alpha.isComplex() ? alpha.conj() : alpha);
+  }
+}
+}
+}
+;
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
@@ -159,12 +271,30 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
       library,
       "index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
       {&kIndexFill});
-  define<index_copy>(library,
-                     "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
-                     {.derivative = &kIndexCopy, .cpu_autocast = Autocast::Widest});
-  define<index_copy_>(
+  define<index_copy<Negatives::Wrap>>(
+      library, "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
+      {.derivative = &kIndexCopy, .cpu_autocast = Autocast::Widest});
+  define<index_copy_<Negatives::Wrap>>(
       library, "index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",
       {&kIndexCopy});
+  define<index_select>(library, "index_select(Tensor self, int dim, Tensor index) -> Tensor",
+                       {&kIndexSelect});
+  define<index_add>(
+      library,
+      "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",
+      {&kIndexAdd});
+  define<index_add_>(library,
+                     "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar "
+                     "alpha=1) -> Tensor(a!)",
+                     {&kIndexAdd});
+
+  define<embedding_gradient>(
+      library,
+      "_embedding_gradient(Tensor grad, Tensor ids, SymInt rows, SymInt padding_row) -> Tensor");
+  define<index_copy<Negatives::Refuse>>(
+      library, "_strict_index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor");
+  define<index_copy_<Negatives::Refuse>>(
+      library, "_strict_index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> ()");
 }
 
 }  // namespace bten::ops

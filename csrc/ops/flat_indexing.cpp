@@ -11,7 +11,7 @@ namespace {
 
 Tensor take(const Tensor& self, const Tensor& index) {
   Launch launch("take", self);
-  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  check_index_dtype(launch, index, Raises::RuntimeError);
   Tensor out = launch.allocate(index.sym_sizes(), self.scalar_type());
   Selection::flat(launch, self, index).gather(launch, self, out);
   return out;
@@ -19,7 +19,7 @@ Tensor take(const Tensor& self, const Tensor& index) {
 
 void put_into(Launch& launch, const Tensor& out, const Tensor& index, const Tensor& source,
               bool accumulate) {
-  check_index_dtype(launch, index, OnWrongDtype::RuntimeError);
+  check_index_dtype(launch, index, Raises::RuntimeError);
   launch.check_same_dtype(out, source, "source");
   launch.check_device(source, "source");
   BTEN_CHECK_INDEX(launch, expect_equal(source.sym_numel(), index.sym_numel()),

@@ -143,10 +143,16 @@ void Launch::raise(const Fault& fault) {
              "ZeroDivisionError: integer division by 0");
   BTEN_CHECK(*this, fault.kind != Fault::SourceTooShort, "the mask selects ", fault.value,
              " elements, but source has only ", fault.bound);
-  BTEN_CHECK_INDEX(*this, fault.dimension >= 0, "index ", fault.value,
-                   " is out of range for a tensor of ", fault.bound, " elements");
-  BTEN_CHECK_INDEX(*this, false, "index ", fault.value, " is out of bounds for dimension ",
-                   fault.dimension, " with size ", fault.bound);
+  raise(on_bad_index, fault.dimension < 0
+                          ? c10::str("index ", fault.value, " is out of range for a tensor of ",
+                                     fault.bound, " elements")
+                          : c10::str("index ", fault.value, " is out of bounds for dimension ",
+                                     fault.dimension, " with size ", fault.bound));
+}
+
+void Launch::raise(Raises error, const std::string& message) const {
+  BTEN_CHECK_INDEX(*this, error != Raises::IndexError, message);
+  BTEN_CHECK(*this, false, message);
 }
 
 }  // namespace bten::ops

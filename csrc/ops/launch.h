@@ -25,6 +25,9 @@ using c10::SymInt;
 using c10::SymIntArrayRef;
 using Sizes = c10::SymDimVector;
 
+// aten's operators differ in which they raise for the same mistake.
+enum class Raises { IndexError, RuntimeError };
+
 class Launch final : public Context {
  public:
   Launch(const char* name, c10::Device device);
@@ -64,6 +67,11 @@ class Launch final : public Context {
 
   char* scratch(int64_t bytes) override;
   [[noreturn]] void raise(const Fault& fault) override;
+  [[noreturn]] void raise(Raises error, const std::string& message) const;
+
+  Raises on_bad_index = Raises::IndexError;
+  // Where a -1 is more likely a padding id that leaked than a count from the end.
+  bool refuses_negative_indices = false;
 
  private:
   const char* name_;

@@ -49,6 +49,10 @@ ScalarType promoted(const Launch& launch, ScalarType a, ScalarType b) {
   return in_name_of(launch, [=] { return c10::promoteTypes(a, b); });
 }
 
+bool is_one(const at::Scalar& number) {
+  return !number.isSymbolic() && (number.isBoolean() ? number.toBool() : number.equal(1));
+}
+
 ScalarType inexact(ScalarType type) {
   return at::isIntegralType(type, true) ? c10::get_default_dtype_as_scalartype() : type;
 }
@@ -73,8 +77,8 @@ void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strid
 
 Tensor Mapping::into_new(Launch& launch) const {
   const Sizes sizes = result_sizes(launch, self, other);
-  Tensor out =
-      launch.allocate(sizes, elementwise_strides(sizes, self, tensor_or_undefined(other)), result);
+  Tensor out = launch.allocate(
+      sizes, elementwise_strides(sizes, dtype, self, tensor_or_undefined(other)), result);
   run(launch, out);
   return out;
 }
@@ -89,7 +93,7 @@ void Mapping::into(Launch& launch, const Tensor& out) const {
     BTEN_CHECK(launch, expect_equal(out.sym_sizes(), sizes), "output with shape ", out.sym_sizes(),
                " doesn't match the broadcast shape ", SymIntArrayRef(sizes));
   } else if (!surely_equal(out.sym_sizes(), sizes)) {
-    resize_output(out, sizes, elementwise_strides(sizes, self, second));
+    resize_output(out, sizes, elementwise_strides(sizes, dtype, self, second));
   }
   check_writable(launch, out, IfExpanded::Refuse);
   const Tensor a = apart_from(launch, out, self, Overlap::RefusePartial);

@@ -36,6 +36,8 @@ struct Mapping {
 
 ScalarType promoted(const Launch& launch, const Tensor& self, Operand other);
 ScalarType promoted(const Launch& launch, ScalarType a, ScalarType b);
+// False for a symbolic number.
+bool is_one(const at::Scalar& number);
 // Integers and bool become the default dtype.
 ScalarType inexact(ScalarType type);
 ScalarType compute_type(const Launch& launch, ScalarType type);

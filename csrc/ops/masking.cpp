@@ -4,6 +4,20 @@
 
 namespace bten::ops {
 
+namespace {
+
+// Scans `mask` into `plan`, ready for listing, and returns how many positions it selects.
+int64_t count_positions(Launch& launch, const Tensor& mask, MaskPlan& plan) {
+  if (mask.numel() == 0) return 0;
+  plan.mask.data = bytes_to_read(mask);
+  plan.width = sizeof(int64_t);
+  add_elements(plan.mask.loop, mask.sizes(), mask);
+  launch.backend().scan_mask(plan, launch);
+  return plan.packed_elements = launch.backend().selected_rows(plan, launch);
+}
+
+}  // namespace
+
 ScannedMask::ScannedMask(Launch& launch, at::IntArrayRef sizes, const Tensor& dense,
                          const Tensor& mask)
     : launch_(launch), dense_(dense) {
@@ -43,17 +57,31 @@ void ScannedMask::move(void (*Backend::*kernel)(const MaskPlan&, Context&), char
 }
 
 Tensor nonzero_positions(Launch& launch, const Tensor& mask) {
-  if (mask.numel() == 0) return launch.allocate({0}, at::kLong);
   MaskPlan plan;
-  plan.mask.data = bytes_to_read(mask);
-  plan.width = sizeof(int64_t);
-  add_elements(plan.mask.loop, mask.sizes(), mask);
-  launch.backend().scan_mask(plan, launch);
-  plan.packed_elements = launch.backend().selected_rows(plan, launch);
-  Tensor positions = launch.allocate({plan.packed_elements}, at::kLong);
+  Tensor positions = launch.allocate({count_positions(launch, mask, plan)}, at::kLong);
+  if (!launch.must_fill(positions)) return positions;
+  plan.dense.loop.add_outer(mask.numel(), {1});
   plan.packed = bytes_to_write(positions);
-  if (launch.must_fill(positions)) launch.run(&Backend::list_positions, plan);
+  launch.run(&Backend::list_positions, plan);
   return positions;
+}
+
+Tensor allocate_coordinates(const Launch& launch, const SymInt& count, int64_t rank) {
+  return launch.allocate({count, rank}, {1, count}, at::kLong);
+}
+
+Tensor nonzero_coordinates(Launch& launch, const Tensor& mask) {
+  MaskPlan plan;
+  Tensor out = allocate_coordinates(launch, count_positions(launch, mask, plan), mask.dim());
+  for (int64_t column = 0; launch.must_fill(out) && column < mask.dim(); ++column) {
+    // A coordinate is the offset in a loop that steps by one along that dimension alone.
+    plan.dense.loop.clear();
+    for (int64_t d = mask.dim() - 1; d >= 0; --d)
+      plan.dense.loop.add_outer(mask.size(d), {d == column});
+    plan.packed = bytes_to_write(out) + column * plan.packed_elements * plan.width;
+    launch.run(&Backend::list_positions, plan);
+  }
+  return out;
 }
 
 void fill_masked(Launch& launch, const Tensor& out, const Tensor& in, const Tensor& mask,

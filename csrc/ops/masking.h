@@ -29,6 +29,11 @@ class ScannedMask {
 // The row-major positions at which `mask` is nonzero, as int64. Waits for the device.
 Tensor nonzero_positions(Launch& launch, const Tensor& mask);
 
+// The coordinates of those positions, one in each row, with aten's strides. Waits for the device.
+Tensor nonzero_coordinates(Launch& launch, const Tensor& mask);
+// An uninitialised result of that kind.
+Tensor allocate_coordinates(const Launch& launch, const SymInt& count, int64_t rank);
+
 // out = mask ? value : in, where `in` and `mask` broadcast to `out`.
 void fill_masked(Launch& launch, const Tensor& out, const Tensor& in, const Tensor& mask,
                  const FillValue& value);

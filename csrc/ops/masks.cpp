@@ -1,6 +1,7 @@
-// masked_fill, masked_select and masked_scatter.
+// masked_fill, masked_select, masked_scatter and nonzero.
 #include "ops/copies.h"
 #include "ops/loops.h"
+#include "ops/mapping.h"
 #include "ops/masking.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
@@ -95,6 +96,20 @@ Tensor masked_select_padded(const Tensor& self, const Tensor& mask, SymIntArrayR
   return out;
 }
 
+Tensor nonzero(const Tensor& self) {
+  Launch launch("nonzero", self);
+  if (self.element_size() == 1 && !self.is_floating_point())
+    return nonzero_coordinates(launch, self);
+  const Tensor mask = launch.allocate(self.sym_sizes(), at::kBool);
+  cast_into(launch, mask, self);
+  return nonzero_coordinates(launch, mask);
+}
+
+// For python/bten/_fakes.py, which makes up the count.
+Tensor nonzero_result(const Tensor& self, SymInt count) {
+  return allocate_coordinates(Launch("nonzero", self), count, self.dim());
+}
+
 const Gradient kWhereNotMasked{
     "self", {"mask"}, BTEN_FORMULA{return call("masked_fill.Scalar", grad, saved["mask"], 0);
 }  // namespace
@@ -154,7 +169,9 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   define<masked_scatter_>(
       library, "masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)",
       {&kMaskedScatter});
+  define<nonzero>(library, "nonzero(Tensor self) -> Tensor", {.size_depends_on_data = true});
 
+  define<nonzero_result>(library, "_nonzero_result(Tensor self, SymInt count) -> Tensor");
   define<masked_select_result>(
       library, "_masked_select_result(Tensor self, Tensor mask, SymInt count) -> Tensor");
   define<masked_select_padded>(

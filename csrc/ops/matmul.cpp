@@ -22,7 +22,7 @@ bool always_uses_blas(const Tensor& tensor) {
 
 // oneDNN is ahead only with bfloat16 instructions, and only once a product repays its set-up.
 bool is_for_bfloat16_hardware(const Tensor& a, const Tensor& b) {
-  constexpr int64_t kLeastSide = 16, kLeastProducts = int64_t{1} << 20;
+  constexpr int64_t kLeastSide = 2, kLeastProducts = int64_t{1} << 17;
   const int64_t m = a.size(-2), k = a.size(-1), n = b.size(-1);
   return a.is_cpu() && a.scalar_type() == at::kBFloat16 && cpu::has_bfloat16_instructions() &&
          at::hasMKLDNN() && at::globalContext().userEnabledMkldnn() &&

@@ -144,8 +144,9 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   const std::string some =
       "(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor";
   const Traits sum{.derivative = &kSum, .cuda_autocast = Autocast::Float32Result};
-  define<reduce_all<Kind::Sum>>(library, "sum" + all, sum);
+  // A call by name tries the overloads in this order, which is aten's, and each miss is slow.
   define<reduce_dims<Kind::Sum>>(library, "sum.dim_IntList" + some, sum);
+  define<reduce_all<Kind::Sum>>(library, "sum" + all, sum);
   define<reduce_all<Kind::Mean>>(library, "mean" + all, {&kMean});
   define<reduce_dims<Kind::Mean>>(library, "mean.dim" + some, {&kMean});
   define<dot>(library, "dot(Tensor self, Tensor tensor) -> Tensor",

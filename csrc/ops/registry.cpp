@@ -16,15 +16,6 @@ using c10::DispatchKey;
 using torch::CppFunction;
 using torch::jit::Stack;
 
-constexpr std::string_view kNamespace = "bten::";
-
-c10::OperatorHandle find(std::string_view name) {
-  const size_t dot = std::min(name.find('.'), name.size());
-  const std::string base = std::string(kNamespace).append(name.substr(0, dot));
-  const std::string overload(name.substr(std::min(dot + 1, name.size())));
-  return c10::Dispatcher::singleton().findSchemaOrThrow(base.c_str(), overload.c_str());
-}
-
 std::string with_overload(const std::string& name, const c10::FunctionSchema& schema) {
   return schema.overload_name().empty() ? name : name + "." + schema.overload_name();
 }
@@ -109,8 +100,15 @@ void register_kernels(torch::Library& library, const c10::FunctionSchema& schema
 
 }  // namespace
 
+c10::OperatorHandle find_operator(std::string_view space, std::string_view name) {
+  const size_t dot = std::min(name.find('.'), name.size());
+  const std::string base = std::string(space).append("::").append(name.substr(0, dot));
+  const std::string overload(name.substr(std::min(dot + 1, name.size())));
+  return c10::Dispatcher::singleton().findSchemaOrThrow(base.c_str(), overload.c_str());
+}
+
 at::Tensor call_with(std::string_view name, Stack arguments) {
-  const c10::OperatorHandle op = find(name);
+  const c10::OperatorHandle op = find_operator("bten", name);
   for (const c10::Argument& missing :
        c10::ArrayRef(op.schema().arguments()).slice(arguments.size())) {
     arguments.push_back(missing.default_value().value_or(c10::IValue()));
@@ -137,7 +135,7 @@ void define_with(torch::Library& library, const std::string& text, CppFunction (
       schema.cloneWithName(twin_name, schema.overload_name()).cloneWithReturns({});
   library.def(c10::FunctionSchema(twin), std::as_const(tags));
   register_kernels(library, twin, functional, driver, traits);
-  auto forward = std::make_unique<CallTwin>(find(with_overload(twin_name, twin)));
+  auto forward = std::make_unique<CallTwin>(find_operator("bten", with_overload(twin_name, twin)));
   library.impl(with_overload(name, schema).c_str(),
                torch::dispatch(DispatchKey::CompositeImplicitAutograd,
                                CppFunction::makeFromBoxedFunctor(std::move(forward))));

@@ -21,13 +21,6 @@ std::string shapes_of(c10::ArrayRef<Selector> selectors) {
 
 }  // namespace
 
-void check_index_dtype(const Launch& launch, const Tensor& index, OnWrongDtype error) {
-  if (index.scalar_type() == at::kLong || index.scalar_type() == at::kInt) return;
-  const auto message = c10::str("expected an int64 or int32 index, but got ", index.scalar_type());
-  BTEN_CHECK_INDEX(launch, error != OnWrongDtype::IndexError, message);
-  BTEN_CHECK(launch, false, message);
-}
-
 Selection::Selection(const Launch& launch, const Tensor& table,
                      c10::SmallVector<Selector, 2> selectors)
     : selectors_(std::move(selectors)), entry_dim_(selectors_.front().dim) {
@@ -65,8 +58,8 @@ Selection Selection::flat(const Launch& launch, const Tensor& table, const Tenso
 }
 
 Sizes Selection::result_strides(const Tensor& table) const {
-  const auto is_contiguous = [](const Selector& s) { return s.values.is_contiguous_or_false(); };
-  if (table.is_contiguous_or_false() && std::ranges::all_of(selectors_, is_contiguous)) {
+  const auto is_contiguous = [](const Selector& s) { return has_contiguous_strides(s.values); };
+  if (has_contiguous_strides(table) && std::ranges::all_of(selectors_, is_contiguous)) {
     return contiguous_strides(sizes_);
   }
   // aten follows the table along the slices, and each index viewed in the result's rank.
@@ -96,77 +89,56 @@ bool Selection::is_empty(const Launch& launch, const Tensor& table) const {
   if (launch.is_meta() || std::ranges::count(concrete(entry_sizes_), 0) != 0) return true;
   for (const Selector& selector : selectors_) {
     const at::IntArrayRef sizes = table.sizes().slice(selector.dim, selector.dims);
-    BTEN_CHECK_INDEX(launch, std::ranges::count(sizes, 0) == 0,
-                     "index is out of bounds for dimension ", selector.dim, " with size 0");
+    if (std::ranges::count(sizes, 0) != 0) {
+      launch.raise(launch.on_bad_index,
+                   c10::str("index is out of bounds for dimension ", selector.dim, " with size 0"));
+    }
   }
   return table.numel() == 0;
 }
 
 void Selection::gather(Launch& launch, const Tensor& table, const Tensor& data) const {
   if (is_empty(launch, table)) return;
-  IndexPlan plan{.table = bytes_to_read(table)};
-  plan.data.data = bytes_to_write(data);
-  run(launch, &Backend::gather, plan, table, data);
+  IndexPlanner planner(launch, table);
+  describe(planner, table, data);
+  planner.gather(data);
 }
 
 void Selection::scatter(Launch& launch, const Tensor& table, const Tensor& data,
                         bool accumulate) const {
   const bool on_host = launch.is_host_scalar(data, "the source");
   if (is_empty(launch, table)) return;
-  IndexPlan plan{.table = bytes_to_write(table), .on_host = on_host};
-  plan.data.data = bytes_to_read(data);
-  run(launch, accumulate ? &Backend::scatter_add : &Backend::scatter, plan, table, data);
+  IndexPlanner planner(launch, table);
+  describe(planner, table, data);
+  planner.scatter(bytes_to_read(data), on_host, accumulate);
 }
 
 void Selection::fill(Launch& launch, const Tensor& table, const FillValue& value) const {
   if (is_empty(launch, table)) return;
-  IndexPlan plan{.table = bytes_to_write(table), .on_host = value.on_host()};
-  plan.data.data = value.data();
-  run(launch, &Backend::scatter, plan, table, Tensor());
+  IndexPlanner planner(launch, table);
+  describe(planner, table, Tensor());
+  planner.scatter(value.data(), value.on_host(), false);
 }
 
-void Selection::run(Launch& launch, Kernel kernel, IndexPlan& plan, const Tensor& table,
-                    const Tensor& data) const {
-  const at::IntArrayRef sizes = concrete(sizes_), entry_sizes = concrete(entry_sizes_);
+void Selection::describe(IndexPlanner& planner, const Tensor& table, const Tensor& data) const {
+  const at::IntArrayRef sizes = concrete(sizes_);
   const ByteStrides table_strides(table, table.dim());
   const ByteStrides data_strides(data, static_cast<int64_t>(sizes.size()));
-  plan.table_bytes = span_bytes(table);
-  plan.table_is_dense = table.is_non_overlapping_and_dense();
-  plan.dtype = launch.dtype(table);
-  plan.entries = c10::multiply_integers(entry_sizes);
   if (is_flat_) {
-    add_elements(plan.data.loop, data.sizes(), data);
+    add_elements(planner.data_entries(), data.sizes(), data);
   } else {
-    add_dimensions(plan.data.loop, sizes, entry_dim_, entry_dim_ + entry_rank(), data_strides);
+    add_dimensions(planner.data_entries(), sizes, entry_dim_, entry_dim_ + entry_rank(),
+                   data_strides);
   }
-
-  c10::SmallVector<Index, 3> indices;
-  indices.resize_for_overwrite(selectors_.size());
-  int64_t selected_stride = 0;
-  for (size_t k = 0; k < indices.size(); ++k) {
-    const auto& [values, dim, dims] = selectors_[k];
-    Index& index = indices[k];
-    index.values.data = bytes_to_read(values);
-    add_elements(index.values.loop, entry_sizes, values);
-    add_dimensions(index.target, table.sizes(), dim, dim + dims, table_strides);
-    index.width = width_of(values);
-    index.bound = index.target.count();
-    index.dimension = is_flat_ ? -1 : static_cast<int>(dim);
-    for (int64_t d = dim; d < dim + dims; ++d)
-      selected_stride = std::max(selected_stride, table_strides[d]);
+  for (const auto& [values, dim, dims] : selectors_) {
+    Index& index = planner.add_index(values, dim, dims);
+    add_elements(index.values.loop, concrete(entry_sizes_), values);
+    if (is_flat_) index.dimension = -1;
   }
-  plan.indices = {indices.data(), indices.size()};
-
-  const int64_t entry_stride = plan.data.loop.stride[0][0];
   for (auto i = static_cast<int64_t>(slice_dims_.size()) - 1; i >= 0; --i) {
     const int64_t d = dim_of_slice(i);
-    const Loop<2>::Offsets step{table_strides[slice_dims_[i]], data_strides[d]};
-    const bool is_outer = step[0] > selected_stride && (step[1] == 0 || step[1] >= entry_stride);
-    (is_outer ? plan.outer : plan.inner).add_outer(sizes[d], step);
+    planner.add_slice(sizes[d], {table_strides[slice_dims_[i]], data_strides[d]});
   }
-  plan.outer.order_by_stride();
-  plan.inner.order_by_stride();
-  launch.run(kernel, plan);
 }
 
 }  // namespace bten::ops

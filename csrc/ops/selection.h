@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/fill_value.h"
+#include "ops/index_planner.h"
 
 namespace bten::ops {
 
@@ -37,11 +38,8 @@ class Selection {
   void fill(Launch& launch, const Tensor& table, const FillValue& value) const;
 
  private:
-  using Kernel = void (*Backend::*)(const IndexPlan&, Context&);
-
-  // `plan` comes with its pointers; `data` is undefined for a single value.
-  void run(Launch& launch, Kernel kernel, IndexPlan& plan, const Tensor& table,
-           const Tensor& data) const;
+  // `data` is undefined for a single value.
+  void describe(IndexPlanner& planner, const Tensor& table, const Tensor& data) const;
   bool is_empty(const Launch& launch, const Tensor& table) const;
   int64_t entry_rank() const { return static_cast<int64_t>(entry_sizes_.size()); }
   // The selection's dimension for unselected dimension number `i`.
@@ -53,9 +51,5 @@ class Selection {
   int64_t entry_dim_ = 0;
   bool is_flat_ = false;
 };
-
-// Refuses anything but int32 and int64, with the exception type that aten has for the operator.
-enum class OnWrongDtype { IndexError, RuntimeError };
-void check_index_dtype(const Launch& launch, const Tensor& index, OnWrongDtype error);
 
 }  // namespace bten::ops

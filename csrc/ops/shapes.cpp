@@ -87,9 +87,14 @@ Sizes format_strides(const Launch& launch, SymIntArrayRef sizes, c10::MemoryForm
   return strides;
 }
 
-Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes) {
+bool has_contiguous_strides(const Tensor& tensor) {
+  return surely_equal(tensor.sym_strides(), contiguous_strides(tensor.sym_sizes()));
+}
+
+Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes, bool converted) {
   Sizes strides(sizes.size(), 0);
-  const SymIntArrayRef own_sizes = tensor.sym_sizes(), own_strides = tensor.sym_strides();
+  const SymIntArrayRef own_sizes = tensor.sym_sizes();
+  const Sizes own_strides = converted ? preserved_strides(tensor) : Sizes(tensor.sym_strides());
   const size_t added = sizes.size() - own_sizes.size();
   for (size_t d = 0; d < own_sizes.size(); ++d) {
     const bool stretched = surely_equal(own_sizes[d], 1) && !surely_equal(sizes[added + d], 1);
@@ -120,14 +125,18 @@ Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands) {
   return strides;
 }
 
-Sizes elementwise_strides(SymIntArrayRef sizes, const Tensor& a, const Tensor& b) {
+Sizes elementwise_strides(SymIntArrayRef sizes, ScalarType type, const Tensor& a, const Tensor& b) {
   const Tensor& other = b.defined() ? b : a;
   if (surely_equal(a.sym_sizes(), other.sym_sizes())) {
     if (a.is_contiguous_or_false() && other.is_contiguous_or_false())
       return contiguous_strides(sizes);
     if (surely_equal(a.sym_strides(), other.sym_strides())) return preserved_strides(a);
   }
-  return strides_following(sizes, {broadcast_strides(a, sizes), broadcast_strides(other, sizes)});
+  // aten converts the operands first on the CPU, and inside the kernel on a GPU.
+  const auto strides = [&](const Tensor& t) {
+    return broadcast_strides(t, sizes, !t.is_cuda() && t.scalar_type() != type);
+  };
+  return strides_following(sizes, {strides(a), strides(other)});
 }
 
 Sizes preserved_strides(const Tensor& tensor) {

@@ -29,14 +29,19 @@ bool broadcasts_to(SymIntArrayRef sizes, SymIntArrayRef target);
 Sizes contiguous_strides(SymIntArrayRef sizes);
 Sizes format_strides(const Launch& launch, SymIntArrayRef sizes, c10::MemoryFormat format);
 
-// The strides of `tensor` when it is broadcast to `sizes`.
-Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes);
+// Contiguous even in the strides of its dimensions of size 1, which can sway aten's choice of
+// order.
+bool has_contiguous_strides(const Tensor& tensor);
+
+// The strides of `tensor` when it is broadcast to `sizes`. One that aten would first convert to
+// another dtype is dense by then.
+Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes, bool converted = false);
 
 // Dense strides whose order follows the operands', earlier ones first. Zero strides have no say.
 Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands);
 
-// For an elementwise result. `b` may be undefined.
-Sizes elementwise_strides(SymIntArrayRef sizes, const Tensor& a, const Tensor& b = {});
+// For the result of an elementwise operation in `type`. `b` may be undefined.
+Sizes elementwise_strides(SymIntArrayRef sizes, ScalarType type, const Tensor& a, const Tensor& b);
 
 // What torch.preserve_format gives.
 Sizes preserved_strides(const Tensor& tensor);

@@ -10,12 +10,8 @@ from bten import _library  # noqa: F401
 
 
 def _count_of(mask: Tensor) -> int:
-    """A symbol for the number of positions that ``mask`` selects."""
-    positions = mask.numel()
-    if isinstance(positions, int) and positions == 0:
-        return 0
-    most = positions if isinstance(positions, int) else None
-    return cast(int, torch.library.get_ctx().new_dynamic_size(max=most))
+    """aten remembers one symbol for each mask, so ``x[mask] + y[mask]`` has matching sizes."""
+    return mask.nonzero().size(0)
 
 
 @torch.library.register_fake("bten::index.Tensor")
@@ -27,5 +23,11 @@ def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
 
 @torch.library.register_fake("bten::masked_select")
 def _masked_select(self: Tensor, mask: Tensor) -> Tensor:
-    count = _count_of(mask.expand(torch.broadcast_shapes(self.shape, mask.shape)))
+    shape = torch.broadcast_shapes(self.shape, mask.shape)
+    count = _count_of(mask if mask.shape == shape else mask.expand(shape))
     return cast(Tensor, torch.ops.bten._masked_select_result(self, mask, count))
+
+
+@torch.library.register_fake("bten::nonzero")
+def _nonzero(self: Tensor) -> Tensor:
+    return cast(Tensor, torch.ops.bten._nonzero_result(self, _count_of(self)))

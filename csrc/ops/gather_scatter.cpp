@@ -1,0 +1,155 @@
+// gather and scatter_add: an index for every element.
+#include <ATen/ops/_gather_sparse_backward.h>
+#include <ATen/ops/constant_pad_nd.h>
+
+#include "ops/copies.h"
+#include "ops/index_planner.h"
+#include "ops/loops.h"
+#include "ops/overlap.h"
+#include "ops/registry.h"
+#include "ops/shapes.h"
+
+namespace bten::ops {
+
+namespace {
+
+constexpr int64_t kNoDimension = -1;
+
+// A 0-d tensor counts as one of size [1].
+SymIntArrayRef sizes_of(const Tensor& tensor) {
+  static const SymInt one = 1;
+  return tensor.dim() == 0 ? SymIntArrayRef(one) : tensor.sym_sizes();
+}
+
+void check_index_fits(const Launch& launch, const Tensor& index, const Tensor& tensor,
+                      const char* name, int64_t except) {
+  const SymIntArrayRef sizes = sizes_of(index), limits = sizes_of(tensor);
+  BTEN_CHECK(launch, sizes.size() == limits.size(),
+             "Index tensor must have the same number of dimensions as ", name, ", but has ",
+             index.dim(), " and not ", tensor.dim());
+  for (int64_t d = 0; d < std::ssize(sizes); ++d) {
+    BTEN_CHECK(launch, d == except || sizes[d].sym_le(limits[d]).expect_true(__FILE__, __LINE__),
+               "Size does not match at dimension ", d, ": expected index ", index.sym_sizes(),
+               " to be no larger than ", name, " ", tensor.sym_sizes());
+  }
+}
+
+// False if the index is empty, which aten takes with any shape and dtype.
+bool check_index(Launch& launch, const Tensor& table, int64_t dim, const Tensor& index) {
+  launch.on_bad_index = Raises::RuntimeError;
+  launch.refuses_negative_indices = true;
+  launch.check_device(index, "index");
+  if (surely_equal(index.sym_numel(), 0)) return false;
+  check_index_dtype(launch, index, Raises::RuntimeError);
+  check_index_fits(launch, index, table, "self", dim);
+  BTEN_CHECK(launch, !surely_equal(sizes_of(table)[dim], 0),
+             "index is out of bounds for dimension ", dim, " with size 0");
+  return true;
+}
+
+// A dimension along which the index is expanded is a slice, so that such an index moves whole rows.
+void describe(IndexPlanner& planner, const Tensor& table, int64_t dim, const Tensor& index,
+              const Tensor& data) {
+  const int64_t rank = index.dim();
+  const ByteStrides in_table(table, rank), in_index(index, rank), in_data(data, rank);
+  const auto is_slice = [&](int64_t d) { return d != dim && in_index[d] == 0; };
+  Loop<1> positions, values;
+  for (int64_t d = rank - 1; d >= 0; --d) {
+    if (is_slice(d)) continue;
+    planner.data_entries().add_outer(index.size(d), {in_data[d]});
+    positions.add_outer(index.size(d), {d == dim ? 0 : in_table[d]});
+    values.add_outer(index.size(d), {in_index[d]});
+  }
+  planner.add_positions(positions);
+  planner.add_index(index, dim, std::min<int64_t>(table.dim(), 1)).values.loop = values;
+  for (int64_t d = rank - 1; d >= 0; --d) {
+    if (is_slice(d)) planner.add_slice(index.size(d), {in_table[d], in_data[d]});
+  }
+}
+
+Tensor gather(const Tensor& self, int64_t dim, const Tensor& index, bool /*sparse_grad*/) {
+  Launch launch("gather", self);
+  dim = launch.wrap_dim(dim, self.dim());
+  check_index(launch, self, dim, index);
+  Tensor out = launch.allocate(index.sym_sizes(), self.scalar_type());
+  if (!launch.must_fill(out)) return out;
+  IndexPlanner planner(launch, self);
+  describe(planner, self, dim, index, out);
+  planner.gather(out);
+  return out;
+}
+
+void add_into(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+              const Tensor& src) {
+  dim = launch.wrap_dim(dim, out.dim());
+  launch.check_same_dtype(out, src, "src");
+  launch.check_device(src, "src");
+  if (!check_index(launch, out, dim, index)) return;
+  check_index_fits(launch, index, src, "src", kNoDimension);
+  if (launch.is_meta()) return;
+  IndexPlanner planner(launch, out);
+  describe(planner, out, dim, index, src);
+  planner.scatter(bytes_to_read(src), false, true);
+}
+
+Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  Launch launch("scatter_add", self);
+  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
+  add_into(launch, out, dim, index, src);
+  return out;
+}
+
+void scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  Launch launch("scatter_add_", self);
+  check_writable(launch, self, IfExpanded::Refuse);
+  add_into(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
+           apart_from(launch, self, src, Overlap::Refuse));
+}
+
+const Derivative kGather{
+    {{"self", {"index"},
+      BTEN_FORMULA{const Tensor zeros = zeros_to_scatter_into(grad, saved.sizes("self"));
+if (saved["sparse_grad"].toBool()) {
+  return at::_gather_sparse_backward(zeros, saved["dim"].toInt(), saved.tensor("index"), grad);
+}
+return call("scatter_add", zeros, saved["dim"], saved["index"], grad);
+}  // namespace
+}  // namespace bten::ops
+}
+}
+;
+
+// What the index does not reach of `src` has no effect.
+const Derivative kScatterAdd{{{"self", {}, BTEN_FORMULA{return grad;
+}
+}
+, {
+  "src", {"index"}, BTEN_FORMULA {
+    const SymIntArrayRef sizes = saved.sizes("src");
+    const Tensor used = call("gather", grad, saved["dim"], saved["index"]);
+    if (surely_equal(used.sym_numel(), 0)) return zeros_to_scatter_into(grad, sizes);
+    if (sizes.empty() || surely_equal(sizes_of(used), sizes)) return used.reshape_symint(sizes);
+    Sizes padding;
+    for (size_t d = sizes.size(); d-- > 0;) padding.append({0, sizes[d] - sizes_of(used)[d]});
+    return at::constant_pad_nd_symint(used.reshape_symint(sizes_of(used)), padding);
+  }
+}
+}
+}
+;
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  define<gather>(library,
+                 "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
+                 {&kGather});
+  define<scatter_add>(library,
+                      "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
+                      {.derivative = &kScatterAdd, .cuda_autocast = Autocast::Widest});
+  define<scatter_add_>(
+      library, "scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
+      {&kScatterAdd});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,175 @@
+// The drop-in: replaces aten's device kernels, below autograd, by way of ops/routes.h. Destroying
+// the library that holds the replacements brings the originals back.
+#include <torch/library.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "ops/arguments.h"
+#include "ops/call.h"
+#include "ops/mapping.h"
+#include "ops/overlap.h"
+#include "ops/routes.h"
+
+namespace bten::ops {
+
+namespace {
+
+using c10::DispatchKey;
+using torch::jit::Stack;
+
+// On standby the kernels are replaced, but only a thread that insists gets bten's. That is how the
+// audit leaves a program's other threads alone.
+std::atomic<bool> on_standby = false;
+thread_local bool insists = false;
+thread_local bool bypassed = false;
+thread_local int64_t rerouted_calls = 0;
+
+// Some of aten's kernels see conjugate, negative and zero views unresolved; bten's never do.
+bool has_plain_tensors(std::span<const c10::IValue> arguments) {
+  constexpr c10::DispatchKeySet kViews(
+      {DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::ZeroTensor});
+  bool plain = true;
+  for (const c10::IValue& value : arguments) {
+    for_each_tensor(value, [&](const auto& tensor) {
+      plain &= !tensor.key_set().has_any(kViews);
+      // Older versions of torch have named tensors.
+      if constexpr (requires { tensor.has_names(); }) plain &= !tensor.has_names();
+    });
+  }
+  return plain;
+}
+
+// One route on one device.
+class Detour {
+ public:
+  Detour(const Route& route, DispatchKey key)
+      : route_(route),
+        key_(key),
+        aten_(find_operator("aten", route.aten)),
+        bten_(find_operator("bten", route.bten)) {}
+
+  // Call while aten's kernel is in place.
+  void remember_original() { original_.emplace(aten_.getComputedKernelForDispatchKey(key_)); }
+
+  void operator()(c10::DispatchKeySet keys, Stack* stack) const {
+    const std::span<c10::IValue> arguments = arguments_of(aten_, *stack);
+    std::optional<c10::IValue> result;
+    const bool wanted = !bypassed && (insists || !on_standby.load(std::memory_order_relaxed));
+    if (wanted && has_plain_tensors(arguments)) result = try_bten(arguments);
+    if (!result) return original_->callBoxed(aten_, keys, stack);
+    ++rerouted_calls;
+    torch::jit::drop(*stack, arguments.size());
+    stack->push_back(*std::move(result));
+  }
+
+ private:
+  std::optional<c10::IValue> try_bten(std::span<const c10::IValue> arguments) const {
+    const bool has_out = aten_.schema().arguments().back().is_out();
+    Stack stack(arguments.begin(), arguments.end());
+    if (route_.adapt != nullptr && !route_.adapt(stack)) return std::nullopt;
+    stack.resize(bten_.schema().arguments().size());
+    try {
+      bten_.callBoxedForDispatchKey(key_, stack);
+    } catch (const c10::NotImplementedError&) {
+      return std::nullopt;
+    } catch (const c10::Error&) {
+      // aten has the last word on an error, unless it could write something before raising.
+      if (aten_.schema().is_mutable()) throw;
+      return std::nullopt;
+    }
+    if (stack.empty()) return has_out ? arguments.back() : arguments.front();
+    if (!has_out) return std::move(stack.front());
+    if (!copy_out(stack.front().toTensor(), arguments.back().toTensor())) return std::nullopt;
+    return arguments.back();
+  }
+
+  // False if `out` cannot take the result, which is for aten to explain.
+  bool copy_out(const Tensor& result, const Tensor& out) const {
+    if (out.scalar_type() != result.scalar_type() || out.device() != result.device()) return false;
+    Launch launch(route_.name.c_str(), out);
+    resize_output(out, result.sym_sizes(), result.sym_strides());
+    check_writable(launch, out, IfExpanded::Refuse);
+    cast_into(launch, out, result);
+    return true;
+  }
+
+  const Route& route_;
+  DispatchKey key_;
+  c10::OperatorHandle aten_, bten_;
+  std::optional<c10::SafeKernelFunction> original_;
+};
+
+// The kernels hold no state of their own, so that one which another thread is still running
+// outlives its removal.
+constexpr size_t kMostRoutes = 80, kDevices = 2;
+std::array<Detour*, kMostRoutes * kDevices> detours;
+
+template <size_t Slot>
+void take_detour(const c10::OperatorHandle&, c10::DispatchKeySet keys, Stack* stack) {
+  (*detours[Slot])(keys, stack);
+}
+
+template <size_t... Slot>
+torch::CppFunction kernel_for(size_t slot, std::index_sequence<Slot...>) {
+  constexpr std::array kKernels{&torch::CppFunction::makeFromBoxedFunction<take_detour<Slot>>...};
+  return kKernels.at(slot)();
+}
+
+// torch warns, once, that a kernel is being overridden.
+class IgnoreWarnings final : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning&) override {}
+};
+
+void reroute(const std::vector<std::string>& names, const std::vector<std::string>& devices,
+             bool standby) {
+  static std::mutex mutex;
+  // Never destroyed at exit, when the dispatcher may already be gone.
+  static auto& library = *new std::optional<torch::Library>;
+  for (const std::string& device : devices) {
+    TORCH_CHECK_VALUE(device == "cpu" || device == "cuda", "bten: cannot reroute on device ",
+                      device);
+    Launch("enable", c10::Device(device));
+  }
+  const std::lock_guard lock(mutex);
+  IgnoreWarnings handler;
+  const c10::WarningUtils::WarningHandlerGuard quiet(&handler);
+  library.reset();
+  on_standby = standby;
+  library.emplace(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+  for (size_t slot = 0; slot < routes().size() * kDevices; ++slot) {
+    const Route& route = routes()[slot / kDevices];
+    const bool is_cpu = slot % kDevices == 0;
+    if (std::ranges::count(names, route.name) == 0 ||
+        std::ranges::count(devices, is_cpu ? "cpu" : "cuda") == 0)
+      continue;
+    const DispatchKey key = is_cpu ? DispatchKey::CPU : DispatchKey::CUDA;
+    Detour*& detour = detours.at(slot);
+    if (detour == nullptr) detour = new Detour(route, key);
+    detour->remember_original();
+    library->impl(
+        route.aten.c_str(),
+        torch::dispatch(key, kernel_for(slot, std::make_index_sequence<detours.size()>{})));
+  }
+}
+
+c10::Dict<std::string, c10::List<std::string>> overloads_by_name() {
+  c10::Dict<std::string, c10::List<std::string>> overloads;
+  for (const Route& route : routes()) {
+    overloads.insert(route.name, c10::List<std::string>()).first->value().push_back(route.aten);
+  }
+  return overloads;
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  library.def("_routes() -> Dict(str, str[])", overloads_by_name);
+  library.def("_reroute(str[] names, str[] devices, bool standby=False) -> ()", reroute);
+  library.def("_insist(bool on) -> bool", [](bool on) { return std::exchange(insists, on); });
+  library.def("_bypass(bool on) -> bool", [](bool on) { return std::exchange(bypassed, on); });
+  library.def("_rerouted_calls() -> int", [] { return rerouted_calls; });
+}
+
+}  // namespace bten::ops
