@@ -23,7 +23,7 @@ RowsKernel cast_kernel(Dtype to, Dtype from) {
   return with_type(to, [from]<class To>(To) {
     return with_type(from, []<class From>(From) -> RowsKernel {
       if constexpr (std::is_integral_v<To> && !kIsFloat<Real<From>>) {
-        return cast_rows<std::make_unsigned_t<To>, From>;  // wrapping ignores the sign
+        return cast_rows<UnsignedOfWidth<sizeof(To)>, From>;  // wrapping ignores the sign
       } else {
         return cast_rows<To, From>;
       }

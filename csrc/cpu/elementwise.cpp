@@ -24,8 +24,23 @@ TileForm Elementwise::form_of(int k, const Operand& operand) const {
           tiling_.rows,      tiling_.count,     flat_};
 }
 
+// The usual small call, which is over sooner than tiles and stages could be set up.
+bool Elementwise::is_one_plain_row(const std::array<Operand, 3>& operands) const {
+  for (int k = 0; k < 3; ++k) {
+    const auto& [data, route, is_splat] = operands[k];
+    if (data == nullptr) continue;
+    if (route.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(route.stored))))
+      return false;
+  }
+  return tiling_.loop.rank <= 1;
+}
+
 void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
                       const Element* constants, int64_t cost, Context& context) {
+  if (is_one_plain_row(operands) && threads_for(tiling_.loop.size[0] * cost, 2) == 1) {
+    const auto row = [&](int k) { return Rows{const_cast<char*>(operands[k].data), 0}; };
+    return kernel({row(0), row(1), row(2), tiling_.loop.size[0], 1, constants});
+  }
   int widest = 1;
   bool stages = false;
   tiling_.cut(kStageBytes);

@@ -27,6 +27,7 @@ class Elementwise {
            int64_t cost, Context& context);
 
  private:
+  bool is_one_plain_row(const std::array<Operand, 3>& operands) const;
   TileForm form_of(int k, const Operand& operand) const;
 
   Tiling<3> tiling_;

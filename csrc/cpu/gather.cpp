@@ -18,10 +18,10 @@ bool gather_share(const Share& share, Move move) {
 
   const auto gather_run = [=](char* to, const char* table, const int64_t* offsets,
                               int64_t count) BTEN_LAMBDA {
-    run_behind(
-        count, ahead,
-        [=](int64_t i) BTEN_LAMBDA { prefetch_row<false>(table + offsets[i], move.span()); },
-        [=](int64_t i) BTEN_LAMBDA { move(to + i * step, table + offsets[i]); });
+    const auto row = [=](int64_t i) BTEN_LAMBDA { return table + offsets[i]; };
+    run_behind<kIsSingleElement<Move>>(
+        count, ahead, row, [=](int64_t i) BTEN_LAMBDA { prefetch_row<false>(row(i), move.span()); },
+        [&](int64_t, const char* from) BTEN_LAMBDA { move(std::exchange(to, to + step), from); });
   };
 
   EntryOffsets offsets;

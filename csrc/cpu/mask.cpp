@@ -118,15 +118,12 @@ void move_rows(const Stretch& stretch, Move move) {
     list_selected(plan.dense.loop, scan, b, mask, offsets.at);
     char* dense = plan.dense.data;
     char* packed = plan.packed + scan.selected_before[b] * bytes;
-    run_behind(
-        scan.selected_in(b), ahead,
-        [&](int64_t i) BTEN_LAMBDA { prefetch_row<Spread>(dense + offsets.at[i], move.span()); },
-        [&](int64_t i) BTEN_LAMBDA {
-          if constexpr (Spread) {
-            move(dense + offsets.at[i], packed + i * bytes);
-          } else {
-            move(packed + i * bytes, dense + offsets.at[i]);
-          }
+    const auto row = [&](int64_t i) BTEN_LAMBDA { return dense + offsets.at[i]; };
+    run_behind<Spread && kIsSingleElement<Move>>(
+        scan.selected_in(b), ahead, row,
+        [&](int64_t i) BTEN_LAMBDA { prefetch_row<Spread>(row(i), move.span()); },
+        [&](int64_t i, char* selected) BTEN_LAMBDA {
+          move(Spread ? selected : packed + i * bytes, Spread ? packed + i * bytes : selected);
         });
   });
 }

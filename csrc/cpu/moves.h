@@ -108,19 +108,36 @@ BTEN_INLINE int64_t rows_ahead(int64_t span) {
   return kLinesInFlight / divide_up(std::min(span, kPrefetchedBytes), kCacheLine);
 }
 
-// Calls visit(i) over [0, count), some way behind prefetch(i).
-template <class Prefetch, class Visit>
-BTEN_INLINE void run_behind(int64_t count, int64_t ahead, const Prefetch& prefetch,
-                            const Visit& visit) {
-  int64_t i = 0;
+// Whether a move, or an addition like it, is only a few instructions.
+template <class Move>
+inline constexpr bool kIsSingleElement = std::is_empty_v<Move>;
+
+// Calls visit(i, locate(i)) over [0, count), `ahead` behind prefetch(i) unless that is zero.
+//
+// `InBatches` locates several before it visits any. Where loads may not pass a store whose address
+// is unknown, as on many cloud machines, scattered stores would otherwise form one chain.
+template <bool InBatches, class Locate, class Prefetch, class Visit>
+BTEN_INLINE void run_behind(int64_t count, int64_t ahead, const Locate& locate,
+                            const Prefetch& prefetch, const Visit& visit) {
+  constexpr int kBatch = InBatches ? 8 : 1;
+  const auto run_batch = [&](int64_t first) BTEN_LAMBDA {
+    decltype(locate(0)) places[kBatch];
+    BTEN_UNROLL
+    for (int i = 0; i < kBatch; ++i) places[i] = locate(first + i);
+    BTEN_UNROLL
+    for (int i = 0; i < kBatch; ++i) visit(first + i, places[i]);
+  };
+  int64_t done = 0;
   if (ahead > 0) {
-    for (int64_t first = 0; first < std::min(ahead, count); ++first) prefetch(first);
-    for (; i + ahead < count; ++i) {
-      prefetch(i + ahead);
-      visit(i);
+    for (int64_t i = 0; i < std::min(ahead, count); ++i) prefetch(i);
+    for (; done + ahead + kBatch <= count; done += kBatch) {
+      BTEN_UNROLL
+      for (int i = 0; i < kBatch; ++i) prefetch(done + ahead + i);
+      run_batch(done);
     }
   }
-  for (; i < count; ++i) visit(i);
+  for (; InBatches && done + kBatch <= count; done += kBatch) run_batch(done);
+  for (; done < count; ++done) visit(done, locate(done));
 }
 
 }  // namespace bten::cpu::BTEN_ISA

@@ -123,7 +123,7 @@ void scatter_add(const IndexPlan& plan, Context& context) {
   with_type(plan.dtype, [&]<class Entire>(Entire) {
     using T = Real<Entire>;
     if constexpr (std::is_integral_v<T>) {
-      using Bits = std::make_unsigned_t<T>;
+      using Bits = UnsignedOfWidth<sizeof(T)>;
       add_in_place<Bits, Bits>(plan.table, plan, row, context);
     } else if constexpr (!kIsNarrow<T>) {
       add_in_place<T, T>(plan.table, plan, row, context);

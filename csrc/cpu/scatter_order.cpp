@@ -4,9 +4,27 @@
 
 namespace bten::cpu::BTEN_ISA {
 
+namespace {
+
+// Into how many equal runs of entries the plan falls, such that no two runs meet in the table. An
+// entry's position has them if its outermost dimension is not the indexed one.
+int64_t separate_runs(const IndexPlan& plan) {
+  const Index& first = plan.indices[0];
+  if (first.values.data != nullptr) return 1;
+  const int outermost = first.target.rank - 1;
+  return first.target.stride[outermost][0] != 0 ? first.target.size[outermost] : 1;
+}
+
+}  // namespace
+
 ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts)
     : Share(whole, row) {
   if (divide_slices(part, parts)) return;
+  if (const int64_t runs = separate_runs(plan); runs >= parts) {
+    entry_begin = part_start(runs, part, parts) * (plan.entries / runs);
+    entry_end = part_start(runs, part + 1, parts) * (plan.entries / runs);
+    return;
+  }
   // Hashing spreads popular neighbouring rows over the threads, which ranges would not. Whole
   // pages, where the table has enough, keep each thread's address translations few.
   constexpr int kLineBits = 6, kPageBits = 12, kGranulesEach = 256;
@@ -14,6 +32,13 @@ ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part,
   granule_bits_ = std::clamp(static_cast<int>(std::bit_width(granule)), kLineBits, kPageBits);
   first_hash_ = part_start(kHashes, part, parts);
   end_hash_ = part_start(kHashes, part + 1, parts);
+}
+
+bool ScatterShare::reads_one_plain_index() const {
+  const Index& index = plan.indices[0];
+  return end_hash_ - first_hash_ == kHashes && plan.outer.rank == 0 &&
+         start == Loop<2>::Offsets{} && plan.indices.size() == 1 && index.width == 8 &&
+         index.values.loop.is_run(0, 8) && index.target.rank <= 1 && plan.data.loop.rank <= 1;
 }
 
 int64_t ScatterShare::list_owned(int64_t begin, int64_t count, int64_t* to, int64_t* from) const {
@@ -48,7 +73,7 @@ int scatter_threads(const IndexPlan& plan, const Context& context) {
   if (plan.outer.count() == 1 && row_bytes < kCacheLine) {
     // Every thread reads every index, which pays only if the writes miss the cache.
     constexpr int64_t kMostReaders = 8;
-    parts = plan.table_bytes > kCachedTableBytes ? kMostReaders : 1;
+    parts = std::max(separate_runs(plan), plan.table_bytes > kCachedTableBytes ? kMostReaders : 1);
   }
   return writers_for(cost_of(plan), parts, context);
 }

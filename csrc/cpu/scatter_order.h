@@ -10,10 +10,6 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-// A row of one element, which is applied in a few instructions.
-template <class Apply>
-inline constexpr bool kIsSingleMove = std::is_empty_v<Apply>;
-
 struct ScatterShare : Share {
   // `row` is the plan's inner loop, or one that the caller has derived from it.
   ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts);
@@ -27,6 +23,20 @@ struct ScatterShare : Share {
   void for_each_row(char* table, Apply apply) const {
     const bool misses_cache = plan.table_bytes / plan.outer.count() > kCachedTableBytes;
     const int64_t ahead = misses_cache ? rows_ahead(apply.span()) : 0;
+    if constexpr (kIsSingleElement<Apply>) {
+      if (reads_one_plain_index()) {
+        const Index& index = plan.indices[0];
+        const auto* values = reinterpret_cast<const int64_t*>(index.values.data);
+        const int64_t bound = index.bound, to_step = index.target.stride[0][0] << Widen;
+        const int64_t from_step = plan.data.loop.stride[0][0];
+        const char* data = plan.data.data;
+        return apply_rows(
+            plan.entries, ahead, apply,
+            [=](int64_t i)
+                BTEN_LAMBDA { return table + (values[i] + (values[i] >> 63 & bound)) * to_step; },
+            [=](int64_t i) BTEN_LAMBDA { return data + i * from_step; });
+      }
+    }
     EntryOffsets to, from;
     int64_t count = 0;
     for_each_block(
@@ -37,39 +47,30 @@ struct ScatterShare : Share {
         [&](int64_t table_offset, int64_t data_offset) BTEN_LAMBDA {
           char* slice = table + (table_offset << Widen);
           const char* data = plan.data.data + data_offset;
-          const auto prefetch = [&](int64_t i) BTEN_LAMBDA {
-            prefetch_row<true>(slice + (to.at[i] << Widen), apply.span());
-            // Rows with gaps between them are too irregular for the hardware to follow.
-            if (apply.span() > 1) prefetch_row<false>(data + from.at[i], apply.span());
-          };
-          int64_t done = 0;
-          if constexpr (kIsSingleMove<Apply>) {
-            // Where loads may not pass a store whose address is unknown, as on many cloud machines,
-            // reading a batch of addresses first keeps the stores from forming a chain.
-            for (int64_t i = 0; i < std::min(ahead, count); ++i) prefetch(i);
-            for (; done + kBatch <= count; done += kBatch) {
-              int64_t offsets[kBatch];
-              BTEN_UNROLL
-              for (int i = 0; i < kBatch; ++i) offsets[i] = to.at[done + i];
-              if (ahead != 0 && done + ahead + kBatch <= count) {
-                BTEN_UNROLL
-                for (int i = 0; i < kBatch; ++i) prefetch(done + ahead + i);
-              }
-              BTEN_UNROLL
-              for (int i = 0; i < kBatch; ++i)
-                apply(slice + (offsets[i] << Widen), data + from.at[done + i]);
-            }
-          }
-          run_behind(
-              count - done, ahead, [&](int64_t i) BTEN_LAMBDA { prefetch(done + i); },
-              [&](int64_t i) BTEN_LAMBDA {
-                apply(slice + (to.at[done + i] << Widen), data + from.at[done + i]);
-              });
+          apply_rows(
+              count, ahead, apply,
+              [&](int64_t i) BTEN_LAMBDA { return slice + (to.at[i] << Widen); },
+              [&](int64_t i) BTEN_LAMBDA { return data + from.at[i]; });
         });
   }
 
  private:
-  static constexpr int kBatch = 8;
+  // Whether the share is a whole plan whose offsets are cheaper to compute than to list.
+  bool reads_one_plain_index() const;
+
+  template <class Apply, class To, class From>
+  static BTEN_INLINE void apply_rows(int64_t count, int64_t ahead, Apply apply, const To& to,
+                                     const From& from) {
+    run_behind<kIsSingleElement<Apply>>(
+        count, ahead, to,
+        [&](int64_t i) BTEN_LAMBDA {
+          prefetch_row<true>(to(i), apply.span());
+          // Rows with gaps between them are too irregular for the hardware to follow.
+          if (apply.span() > 1) prefetch_row<false>(from(i), apply.span());
+        },
+        [&](int64_t i, char* row) BTEN_LAMBDA { apply(row, from(i)); });
+  }
+
   // The share owns the destinations whose hash lies in [first_hash_, end_hash_).
   static constexpr int64_t kHashes = int64_t{1} << 32;
   int64_t first_hash_ = 0, end_hash_ = kHashes;

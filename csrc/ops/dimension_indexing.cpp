@@ -19,11 +19,11 @@ Selection select_along(const Launch& launch, const Tensor& self, int64_t dim, co
   return selection;
 }
 
-bool is_complex(const at::Scalar& value) {
+bool holds_complex(const at::Scalar& value) {
   return value.isComplex();
 }
 
-bool is_complex(const Tensor& value) {
+bool holds_complex(const Tensor& value) {
   return value.is_complex();
 }
 
@@ -33,7 +33,7 @@ void fill_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& in
   check_index_dtype(launch, index, Raises::IndexError);
   BTEN_CHECK(launch, index.dim() <= 1, "Index has to be a vector/scalar, but has shape ",
              index.sym_sizes());
-  BTEN_CHECK(launch, out.is_complex() || !is_complex(value),
+  BTEN_CHECK(launch, out.is_complex() || !holds_complex(value),
              "Converting complex Scalar to non-complex type ", out.scalar_type(),
              " is not supported");
   const Selection selection = select_along(launch, out, launch.wrap_dim(dim, out.dim()), index);
