@@ -14,7 +14,7 @@ from harness.case import Variant, naming
 from harness.operands import Operands
 from harness.verify import in_place_form, out_form
 
-_CONSTANT = ("isnan", "isinf", "isfinite", "empty", "empty_like", "full", "full_like")
+_CONSTANT = ("isnan", "isinf", "isfinite", "nonzero", "empty", "empty_like", "full", "full_like")
 _DOUBLES = (torch.float64, torch.complex128)
 
 
@@ -148,6 +148,12 @@ def test_predicates_and_factories_are_constant():
     for case in filter(_is_constant, TYPICAL):
         call = _calls(case)[0]
         assert not _with_inputs(call, _leaves(call)).on_bten()().requires_grad, case
+
+
+def test_scatter_add_of_a_larger_source_and_an_expanded_int32_index():
+    index = torch.tensor([[2], [0], [2]], dtype=torch.int32).expand(3, 2)
+    inputs = [torch.ones(rows, 3, dtype=torch.float64, requires_grad=True) for rows in (3, 4)]
+    _check_numerically(lambda x, source: bten.scatter_add(x, 0, index, source), inputs)
 
 
 def test_two_names_for_one_slice_fill_it_once():

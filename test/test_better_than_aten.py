@@ -25,6 +25,8 @@ STORES = {
 ADDS = {
     "index_put_": lambda x, i, v: bten.index_put_(x, [i], v, accumulate=True),
     "put_": lambda x, i, v: bten.put_(x, i, v, accumulate=True),
+    "index_add_": lambda x, i, v: bten.index_add_(x, 0, i, v),
+    "scatter_add_": lambda x, i, v: bten.scatter_add_(x, 0, i, v),
 }
 
 
@@ -40,7 +42,7 @@ def test_last_duplicate_wins_on_two_threads(name):
 @pytest.mark.parametrize("name", ADDS)
 def test_accumulation_runs_in_index_order(name):
     m = Operands(torch.float32)
-    index, values = m.index(16, 2_000_000), m.finite(2_000_000)
+    index, values = m.index(16, 2_000_000, negative=False), m.finite(2_000_000)
     want = np.zeros(16, np.float32)
     np.add.at(want, index.numpy(), values.numpy())
     with threads(2):
@@ -88,6 +90,8 @@ OVERLAPPING_WRITES = {
     "index_put_ by mask": lambda to, source: bten.index_put_(to, [_EVERYWHERE], source),
     "index_copy_": lambda to, source: bten.index_copy_(to, 0, _ORDER, source),
     "put_": lambda to, source: bten.put_(to, _ORDER, source),
+    "index_add_": lambda to, source: bten.index_add_(to, 0, _ORDER, source),
+    "scatter_add_": lambda to, source: bten.scatter_add_(to, 0, _ORDER, source),
     "target as index": lambda to, source: bten.put_(to, source, _ORDER.flip(0)),
     "target as fill index": lambda to, source: bten.index_fill_(to, 0, source, 3),
     "target as fill value": lambda to, source: bten.masked_fill_(to, _EVERYWHERE, source[1]),

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from bten._dtypes import DTYPES, INEXACT, NUMBERS
+from cases.indexing_kin import elements, slices, with_zeros
 from cases.scatter import values_for
 from harness.case import Case, Variant
 from harness.verify import verify
@@ -77,6 +78,29 @@ def _masked_scatter(m):
     return *_masked(m, shape), m.data(*shape)
 
 
+def _along_one_dimension(m):
+    shape = _shape(m, 1, 4)
+    dim = m.random.randrange(len(shape))
+    return (
+        shape,
+        dim - len(shape) * m.random.randint(0, 1),
+        m.random.choice((torch.int32, torch.int64)),
+    )
+
+
+def _index_add(m):
+    shape, dim, dtype = _along_one_dimension(m)
+    return slices(m, shape, dim, m.random.randint(0, 20), dtype)
+
+
+def _scatter_add(m):
+    shape, dim, dtype = _along_one_dimension(m)
+    sizes = [m.random.choice((size, size, m.random.randint(1, size))) for size in shape]
+    sizes[dim] = m.random.randint(1, 12)
+    expanded = [d for d in range(len(shape)) if m.random.random() < 0.4]
+    return elements(m, shape, dim, sizes, expanded, dtype, spare=m.random.randint(0, 1))
+
+
 def _binary(m):
     shape = _shape(m)
     return m.data(*_broadcasting_to(m, shape)), m.divisor(*_broadcasting_to(m, shape))
@@ -119,6 +143,11 @@ FUZZED = {
     "masked_select": (_masked, DTYPES),
     "masked_fill.Scalar": (lambda m: (*_masked(m), m.number()), DTYPES),
     "masked_scatter": (_masked_scatter, DTYPES),
+    "index_select": (lambda m: _index_add(m)[:3], DTYPES),
+    "index_add": (_index_add, DTYPES),
+    "gather": (lambda m: _scatter_add(m)[:3], DTYPES),
+    "scatter_add": (_scatter_add, DTYPES),
+    "nonzero": (lambda m: (with_zeros(m, _shape(m), m.random.random()),), DTYPES),
     "sub.Tensor": (_binary, NUMBERS),
     "mul.Tensor": (_binary, DTYPES),
     "div.Tensor": (_binary, DTYPES),

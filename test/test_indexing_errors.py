@@ -18,6 +18,7 @@ def _overlapping():
 
 _FILL, _MASKED_FILL = "index_fill_.int_Scalar", "masked_fill_.Scalar"
 _FIRST = tensor([0])
+_EITHER = (IndexError, RuntimeError)
 
 # fmt: off
 REFUSALS = [
@@ -114,6 +115,56 @@ REFUSALS = [
     refusal("float mask", RuntimeError, "masked_scatter_", zeros(3), ones(3), ones(3)),
     refusal("mask is larger", RuntimeError, "masked_scatter_", zeros(5), _mask(2, 5), ones(10)),
     refusal("expanded", RuntimeError, "masked_scatter_", _overlapping(), _mask(4), ones(4)),
+
+    # aten's error for a bad index is one or the other, by layout.
+    refusal("past the end", _EITHER, "index_select", zeros(2, 13), 1, tensor([0, 27]),
+            says=(27, 13)),
+    refusal("negative", _EITHER, "index_select", zeros(13), 0, tensor([0, -1]), says=(-1, 13)),
+    refusal("0-d input", _EITHER, "index_select", zeros(()), 0, tensor([1])),
+    refusal("from nothing", _EITHER, "index_select", zeros(0, 2), 0, _FIRST),
+    refusal("dim", IndexError, "index_select", zeros(3), 7, _FIRST, says=(7,)),
+    refusal("matrix index", IndexError, "index_select", zeros(3), 0, _FIRST[None]),
+    refusal("float index", RuntimeError, "index_select", zeros(3), 0, zeros(1)),
+
+    refusal("past the end", _EITHER, "index_add_", zeros(13), 0, tensor([0, 27]), ones(2),
+            says=(27, 13)),
+    refusal("negative", _EITHER, "index_add_", zeros(13, 2), 0, tensor([0, -1]), ones(2, 2),
+            says=(-1, 13)),
+    refusal("dim", IndexError, "index_add", zeros(3), 7, _FIRST, ones(1), says=(7,)),
+    refusal("matrix index", IndexError, "index_add_", zeros(3), 0, _FIRST[None], ones(1)),
+    refusal("float index", RuntimeError, "index_add_", zeros(3), 0, zeros(1), ones(1)),
+    refusal("source count", RuntimeError, "index_add_", zeros(9), 0, _FIRST.repeat(5), ones(7),
+            says=(5, 7)),
+    refusal("slice shape", RuntimeError, "index_add_", zeros(2, 5), 0, _FIRST, ones(1, 7),
+            says=(5, 7)),
+    refusal("source dtype", RuntimeError, "index_add_", zeros(3), 0, _FIRST, ones(1).double()),
+    refusal("complex alpha", RuntimeError, "index_add_", zeros(3), 0, _FIRST, ones(1),
+            {"alpha": 1j}),
+    refusal("expanded", RuntimeError, "index_add_", _overlapping(), 0, _FIRST, ones(1)),
+
+    refusal("past the end", RuntimeError, "gather", zeros(2, 13), 1, tensor([[0], [27]]),
+            says=(27, 13)),
+    refusal("negative", RuntimeError, "gather", zeros(13), 0, tensor([0, -1]), says=(-1, 13)),
+    refusal("from nothing", RuntimeError, "gather", zeros(0), 0, _FIRST),
+    refusal("dim", IndexError, "gather", zeros(3), 7, _FIRST, says=(7,)),
+    refusal("index rank", RuntimeError, "gather", zeros(3, 3), 0, _FIRST),
+    refusal("index is wider", RuntimeError, "gather", zeros(2, 5), 0, _FIRST.repeat(1, 7),
+            says=(5, 7)),
+    refusal("int16 index", RuntimeError, "gather", zeros(3), 0, _FIRST.short()),
+
+    refusal("past the end", RuntimeError, "scatter_add_", zeros(13), 0, tensor([0, 27]), ones(2),
+            says=(27, 13)),
+    refusal("negative row", RuntimeError, "scatter_add_", zeros(13, 20), 0,
+            tensor([[0], [-1]]).expand(2, 20), ones(2, 20), says=(-1, 13)),
+    refusal("dim", IndexError, "scatter_add", zeros(3), 7, _FIRST, ones(1), says=(7,)),
+    refusal("index rank", RuntimeError, "scatter_add_", zeros(3, 3), 0, _FIRST, ones(1)),
+    refusal("index is wider", RuntimeError, "scatter_add_", zeros(2, 5), 0, _FIRST.repeat(1, 7),
+            ones(1, 7), says=(5, 7)),
+    refusal("short source", RuntimeError, "scatter_add_", zeros(9), 0, _FIRST.repeat(7), ones(5),
+            says=(5, 7)),
+    refusal("source dtype", RuntimeError, "scatter_add_", zeros(3), 0, _FIRST, ones(1).double()),
+    refusal("float index", RuntimeError, "scatter_add_", zeros(3), 0, zeros(1), ones(1)),
+    refusal("expanded", RuntimeError, "scatter_add_", _overlapping(), 0, _FIRST, ones(1)),
 ]
 
 # Each writes or reads a vector of 13 elements, or 13 rows, at `index`.
@@ -130,6 +181,14 @@ INDEXERS = {
     "index_copy_": lambda i: Call("index_copy_", (zeros(13), 0, i, ones(len(i)))),
     "index_fill_": lambda i: Call(_FILL, (zeros(2, 13), 1, i, 1)),
 }
+# The same for the operators that refuse negative indices.
+STRICT_INDEXERS = {
+    "index_select": lambda i: Call("index_select", (zeros(13, 5), 0, i)),
+    "index_add_": lambda i: Call("index_add_", (zeros(13, 2), 0, i, ones(len(i), 2))),
+    "gather": lambda i: Call("gather", (zeros(13), 0, i)),
+    "gather rows": lambda i: Call("gather", (zeros(13, 3), 0, i[:, None].expand(-1, 3))),
+    "scatter_add_": lambda i: Call("scatter_add_", (zeros(1, 13), 1, i[None], ones(1, len(i)))),
+}
 # fmt: on
 
 
@@ -139,16 +198,17 @@ def test_refuses(call, error, says, unlike_aten):
 
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
-@pytest.mark.parametrize("name", INDEXERS)
+@pytest.mark.parametrize("name", INDEXERS | STRICT_INDEXERS)
 def test_one_bad_index_is_found_wherever_it_is(name, dtype):
+    lowest, error = (-13, IndexError) if name in INDEXERS else (0, _EITHER)
     limits = torch.iinfo(dtype)
     # The last is 1 if it is truncated to half its width.
-    bad_values = (13, -14, limits.max, limits.min, 2 ** (limits.bits // 2) + 1)
+    bad_values = (13, lowest - 1, limits.max, limits.min, 2 ** (limits.bits // 2) + 1)
     places = [(37, at) for at in range(37)] + [(300_001, at) for at in (0, 170_003, 300_000)]
     for turn, (count, at) in enumerate(places):
-        index = (torch.arange(count) % 26 - 13).to(dtype)
+        index = (torch.arange(count) % (13 - lowest) + lowest).to(dtype)
         index[at] = bad = bad_values[turn % len(bad_values)]
-        assert_refused(INDEXERS[name](index), IndexError, says=(bad, 13))
+        assert_refused((INDEXERS | STRICT_INDEXERS)[name](index), error, says=(bad, 13))
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_agrees_with_aten(case, device):
 def _size_depends_on_values(call):
     if call.name == "index":
         return any(index is not None and index.dtype == torch.bool for index in call.args[1])
-    return call.name == "masked_select"
+    return call.name in ("masked_select", "nonzero")
 
 
 def _on_meta(call):

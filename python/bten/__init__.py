@@ -1,6 +1,7 @@
 """PyTorch operators that give aten's answers sooner, on every dtype, with the same bits each run.
 
-Importing this package registers `torch.ops.bten`. The functions here call those operators.
+Importing this package registers `torch.ops.bten`. The functions here call those operators;
+`enable` puts them under aten's own, and `audit` compares the two on a running program.
 """
 
 from bten import _library  # noqa: F401  (registers the operators, so it comes first)
@@ -8,6 +9,9 @@ from bten import _library  # noqa: F401  (registers the operators, so it comes f
 # isort: split
 from bten import _fakes, paddle  # noqa: F401
 from bten._arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
+from bten._audit.auditor import audit, replay
+from bten._audit.report import AuditReport
+from bten._drop_in import disable, enable, enabled, reroutable, rerouted
 from bten._dtypes import accumulate_type, cast
 from bten._indexing import (
     flip,
@@ -21,6 +25,15 @@ from bten._indexing import (
     put,
     put_,
     take,
+)
+from bten._indexing_kin import (
+    gather,
+    index_add,
+    index_add_,
+    index_select,
+    nonzero,
+    scatter_add,
+    scatter_add_,
 )
 from bten._loss_scaling import (
     _amp_foreach_non_finite_check_and_unscale_,
@@ -50,6 +63,7 @@ from bten.grad_scaler import GradScaler
 __version__ = "0.1.0"
 
 __all__ = [
+    "AuditReport",
     "GradScaler",
     "_amp_foreach_non_finite_check_and_unscale_",
     "_amp_update_scale",
@@ -57,14 +71,18 @@ __all__ = [
     "accumulate_type",
     "add",
     "add_",
+    "audit",
     "cast",
     "cat",
     "conj_physical",
+    "disable",
     "div",
     "div_",
     "dot",
     "empty",
     "empty_like",
+    "enable",
+    "enabled",
     "exp",
     "exp_",
     "fast_exp",
@@ -75,13 +93,17 @@ __all__ = [
     "flip",
     "full",
     "full_like",
+    "gather",
     "index",
+    "index_add",
+    "index_add_",
     "index_copy",
     "index_copy_",
     "index_fill",
     "index_fill_",
     "index_put",
     "index_put_",
+    "index_select",
     "isfinite",
     "isinf",
     "isnan",
@@ -98,10 +120,16 @@ __all__ = [
     "mean",
     "mul",
     "mul_",
+    "nonzero",
     "paddle",
     "put",
     "put_",
+    "replay",
+    "reroutable",
+    "rerouted",
     "reshape",
+    "scatter_add",
+    "scatter_add_",
     "sub",
     "sub_",
     "sum",

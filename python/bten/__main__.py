@@ -1,18 +1,24 @@
-"""Run bten's operators beside aten's, or describe this installation."""
+"""Run or audit a program with bten, compare its operators with aten's, or describe this build."""
 
 import argparse
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
 
 import torch
 from rich.console import Console
 from rich.progress import track
 
+import bten
 from bten._check import report
 from bten._check.measure import measure
 from bten._check.workloads import WORKLOADS
 from bten._dtypes import DTYPES, dtype_name
 from bten._ops import untyped_ops
+from bten._program import Program, ProgramNotFoundError
 
 _DTYPE_NAMED = {dtype_name(dtype): dtype for dtype in DTYPES}
 _OPERATORS = sorted({workload.name for family in WORKLOADS.values() for workload in family})
@@ -80,9 +86,115 @@ def _info(options: argparse.Namespace) -> int:
     return 0
 
 
+@contextmanager
+def _blaming_arguments() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UsageError(error) from None
+
+
+def _program(options: argparse.Namespace) -> Program:
+    words = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not words:
+        raise UsageError(f"{options.command} needs a script, or -m and a module")
+    return Program(words[0], words[1:], options.is_module)
+
+
+def _routing(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "only": options.only,
+        "exclude": options.exclude or (),
+        "devices": options.devices or "cpu",
+    }
+
+
+def _run(options: argparse.Namespace) -> int:
+    program = _program(options)
+    with _blaming_arguments():
+        bten.enable(**_routing(options))
+    return program.run()
+
+
+def _json_file(name: str) -> Path:
+    """Checked now, so that a long run is not lost, and absolute, since a program may chdir."""
+    path = Path(name).absolute()
+    if path.suffix == ".py":
+        raise argparse.ArgumentTypeError(f"{name} would be overwritten; name a file for the report")
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"cannot write to {name}")
+    return path
+
+
+def _publish(findings: bten.AuditReport, json_file: Path | None, stream: TextIO) -> int:
+    sys.stdout.flush()
+    findings.print(stream)
+    if json_file:
+        with _blaming_arguments():
+            json_file.write_text(json.dumps(findings.as_dict(), indent=2) + "\n")
+    return int(not findings.ok)
+
+
+def _audit(options: argparse.Namespace) -> int:
+    program = _program(options)
+    running = ExitStack()
+    with _blaming_arguments():
+        findings = running.enter_context(bten.audit(**_routing(options), save_to=options.save))
+    try:
+        with running:
+            status = program.run()
+    except KeyboardInterrupt:
+        _publish(findings, options.json, sys.stderr)
+        raise
+    verdict = _publish(findings, options.json, sys.stderr)
+    return status or verdict
+
+
+def _replay(options: argparse.Namespace) -> int:
+    with _blaming_arguments():
+        findings = bten.replay(options.file)
+    return _publish(findings, options.json, sys.stdout)
+
+
+def _add_program_arguments(command: argparse.ArgumentParser) -> None:
+    for flag, meaning in (
+        ("--only", f"only these operators: {', '.join(bten.reroutable())}"),
+        ("--exclude", "all operators but these"),
+        ("--devices", "cpu (the default), cuda or cpu,cuda"),
+    ):
+        command.add_argument(
+            flag, type=lambda names: names.split(","), action="extend", metavar="A,B", help=meaning
+        )
+    command.add_argument("-m", dest="is_module", action="store_true", help="run a module")
+    command.add_argument(
+        "program", nargs=argparse.REMAINDER, help="a script or module, and its own arguments"
+    )
+
+
+def _add_drop_in_commands(add_command: Callable[..., argparse.ArgumentParser]) -> None:
+    run = add_command("run", help="run a program with bten enabled", allow_abbrev=False)
+    audit = add_command(
+        "audit",
+        help="run a program, comparing aten and bten on each of its calls",
+        description="Report on standard error. Exits with the program's status if that is not 0, "
+        "and otherwise 1 on a mismatch.",
+        allow_abbrev=False,
+    )
+    replay = add_command("replay", help="audit again a call that `audit --save` kept")
+    for command, handler in ((run, _run), (audit, _audit), (replay, _replay)):
+        command.set_defaults(run=handler)
+    for command in (run, audit):
+        _add_program_arguments(command)
+    for command in (audit, replay):
+        command.add_argument("--json", type=_json_file, metavar="FILE", help="also write JSON")
+    audit.add_argument("--save", metavar="FOLDER", help="keep the inputs of mismatches here")
+    replay.add_argument("file", help="the saved call")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m bten", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bten", description=__doc__, allow_abbrev=False)
     commands = parser.add_subparsers(required=True, dest="command")
+    _add_drop_in_commands(commands.add_parser)
 
     check = commands.add_parser(
         "check",
@@ -119,6 +231,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.run(options))
     except UsageError as error:
         parser.error(str(error))
+    except ProgramNotFoundError as error:
+        parser.exit(error.status, f"{error}\n")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 # Functional overloads that have an in-place form.
 _WITH_IN_PLACE = """
-    index_put index_fill.int_Scalar index_fill.int_Tensor index_copy put
+    index_put index_fill.int_Scalar index_fill.int_Tensor index_copy put index_add scatter_add
     masked_fill.Scalar masked_fill.Tensor masked_scatter exp log log1p tan
     add.Tensor add.Scalar sub.Tensor sub.Scalar mul.Tensor mul.Scalar
     div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode
@@ -10,6 +10,7 @@ _WITH_IN_PLACE = """
 _WITH_OUT = "exp log log1p tan add.Tensor sub.Tensor mul.Tensor div.Tensor"
 _FUNCTIONAL_ONLY = """
     index.Tensor take flip masked_select isnan isinf isfinite conj_physical
+    index_select gather nonzero
     sum sum.dim_IntList mean mean.dim dot matmul
     cat reshape flatten.using_ints empty.memory_format empty_like full full_like
 """

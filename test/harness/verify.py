@@ -80,6 +80,8 @@ def _aten_traits(case, variant):
     elif dtype == torch.bool and case.op in _PRODUCTS:
         dtype = torch.uint8
     call = case.call(variant._replace(dtype=dtype))
+    if case.op == "nonzero":  # whose size depends on the values, which differ by dtype
+        call = case.call(variant).map(lambda tensor: tensor.to(dtype))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         result = call.on_aten()()

@@ -44,7 +44,7 @@ def kind_of(call: Call, result: torch.dtype) -> str:
     name = call.name
     if result not in INEXACT:
         return "exact"
-    if name in ("index_put", "put") and call.args[3:] == (True,):
+    if name in oracle.ADDS or (name in ("index_put", "put") and call.args[3:] == (True,)):
         return "accumulate"
     if name in oracle.REDUCTIONS:
         return "matmul" if name == "matmul" else "reduction"
@@ -89,6 +89,26 @@ def _close(call: Call, got: Tensor, want: Tensor, tolerance: Tolerance, device: 
     return near | (got == want) | (got.isnan() & want.isnan())
 
 
+def acceptable(call: Call, got: Tensor, want: Tensor, device: str) -> Tensor:
+    """Whether each element of `got` is close enough to `want`, the oracle's result for `call`."""
+    kind = kind_of(call, want.dtype)
+    tolerance = TOLERANCES[kind][device]
+    if tolerance is None:
+        return same_bits(got, want)
+    if kind == "accumulate":
+        want = oracle.accumulated_exactly(call)
+    return _close(call, got, want, tolerance, device)
+
+
+def describe(right: Tensor, got: Tensor, want: Tensor) -> str:
+    """Count the elements that are not `right`, and show the first."""
+    first = tuple(right.logical_not().nonzero()[0].tolist())
+    return (
+        f"{int(right.logical_not().sum())} of {right.numel()} elements differ; at {list(first)} "
+        f"got {got[first].item()!r}, expected {want[first].item()!r}"
+    )
+
+
 def mismatch(call: Call, got: Tensor, want: Tensor, device: str) -> str | None:
     """Say how `got` differs from `want`, the oracle's result for `call`, if by too much."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
@@ -96,17 +116,5 @@ def mismatch(call: Call, got: Tensor, want: Tensor, device: str) -> str | None:
     if call.name in ("empty", "empty_like"):
         return None
     got = oracle.plain(got)
-    kind = kind_of(call, want.dtype)
-    tolerance = TOLERANCES[kind][device]
-    if kind == "accumulate" and tolerance is not None:
-        want = oracle.accumulated_exactly(call)
-    right = (
-        same_bits(got, want) if tolerance is None else _close(call, got, want, tolerance, device)
-    )
-    if right.all():
-        return None
-    first = tuple(right.logical_not().nonzero()[0].tolist())
-    return (
-        f"{int(right.logical_not().sum())} of {right.numel()} elements differ; at {list(first)} "
-        f"got {got[first].item()!r}, expected {want[first].item()!r}"
-    )
+    right = acceptable(call, got, want, device)
+    return None if right.all() else describe(right, got, want)

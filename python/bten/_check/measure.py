@@ -26,7 +26,7 @@ class Measurement:
         return None if self.aten_seconds is None else self.aten_seconds / self.bten_seconds
 
 
-def _seconds(run: Callable[[], object], device: torch.device) -> float:
+def seconds_of(run: Callable[[], object], device: torch.device) -> float:
     if device.type == "cpu":
         started = time.perf_counter()
         run()
@@ -46,7 +46,7 @@ def median_seconds(
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + budget
     while len(rounds) <= _MIN_ROUNDS or time.perf_counter() < deadline:
-        rounds.append([_seconds(run, device) for run in runs])
+        rounds.append([seconds_of(run, device) for run in runs])
     return [statistics.median(samples) for samples in zip(*rounds[1:], strict=True)]
 
 

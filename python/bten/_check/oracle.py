@@ -21,9 +21,10 @@ MATH = ("exp", "log", "log1p", "tan")
 FAST_MATH = tuple(f"fast_{name}" for name in MATH)
 ARITHMETIC = ("add", "sub", "mul", "div")
 REDUCTIONS = ("sum", "mean", "dot", "matmul")
+ADDS = ("index_add", "scatter_add")
 _MOVES = (
     *("index", "index_put", "index_fill", "index_copy", "put", "take", "flip"),
-    *("masked_fill", "masked_select", "masked_scatter"),
+    *("masked_fill", "masked_select", "masked_scatter", "index_select", "gather"),
 )
 
 _WIDER = {
@@ -112,22 +113,48 @@ def _arithmetic(call: Call) -> Tensor:
 
 
 _ORACLES: dict[str, Callable[[Call], Tensor]] = {
-    **dict.fromkeys((*_MOVES, "paddle_scale"), _in_dtype_of_input),
-    **dict.fromkeys(("isnan", "isinf", "isfinite"), _widened),
+    **dict.fromkeys((*_MOVES, *ADDS, "paddle_scale"), _in_dtype_of_input),
+    **dict.fromkeys(("isnan", "isinf", "isfinite", "nonzero"), _widened),
     **dict.fromkeys(MATH + FAST_MATH, _math),
     **dict.fromkeys(ARITHMETIC, _arithmetic),
     **dict.fromkeys(REDUCTIONS, _reduction),
 }
 
 
+def _terms(call: Call) -> Call:
+    """The functional form on plain tensors, with `index_add`'s source already times `alpha`."""
+    call = call.functional().map(plain)
+    if call.name != "index_add" or call.kwargs.get("alpha", 1) == 1:
+        return call
+    *rest, source = call.args
+    scaled = _arithmetic(Call("mul.Scalar", (source, call.kwargs["alpha"])))
+    return Call(call.op, (*rest, scaled.to(source.dtype)))
+
+
 def expected(call: Call) -> Tensor:
     """The values and dtype that the functional form of `call` should return."""
     with threads(1):
-        return plain(_ORACLES.get(call.name, _aten)(call.functional().map(plain)))
+        return plain(_ORACLES.get(call.name, _aten)(_terms(call)))
+
+
+def in_float64(call: Call) -> Tensor:
+    """The result of `call` with no operand or result rounded to less than float64."""
+    if call.name == "cast":
+        return plain(call.args[0]).to(widest(call.args[1]))
+    has_indices = call.name not in (*MATH, *ARITHMETIC, *REDUCTIONS)
+
+    def widen(tensor: Tensor) -> Tensor:
+        if has_indices and tensor.dtype not in INEXACT:
+            return plain(tensor)
+        return plain(tensor).to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+    kwargs = {key: value for key, value in call.kwargs.items() if key != "dtype"}
+    with threads(1):
+        return _aten(replace(call, kwargs=kwargs).functional().map(widen))
 
 
 def accumulated_exactly(call: Call) -> Tensor:
-    """`index_put` or `put` with `accumulate`, without the error of adding in index order.
+    """A scatter that accumulates, without the error of adding in index order.
 
     Each operand is split into a float32 part and the rest, whose float64 sums barely round.
     """
@@ -136,13 +163,13 @@ def accumulated_exactly(call: Call) -> Tensor:
 
     def part(tensor: Tensor, leading: bool) -> Tensor:
         if tensor.dtype != dtype:
-            return plain(tensor)
-        whole = plain(tensor).to(widest(dtype))
+            return tensor
+        whole = tensor.to(widest(dtype))
         head = whole.to(short).to(whole.dtype)
         rest = torch.where(head.isfinite(), whole - head, 0)
         return whole - rest if leading else rest
 
-    heads, rests = (call.functional().map(partial(part, leading=each)) for each in (True, False))
+    heads, rests = (_terms(call).map(partial(part, leading=each)) for each in (True, False))
     return (_aten(heads) + _aten(rests)).to(dtype)
 
 
@@ -152,7 +179,7 @@ def magnitudes(call: Call) -> Tensor:
 
     def magnitude(tensor: Tensor) -> Tensor:
         if tensor.dtype != data:
-            return plain(tensor)
-        return plain(tensor).to(torch.complex128 if data.is_complex else torch.float64).abs()
+            return tensor
+        return tensor.to(torch.complex128 if data.is_complex else torch.float64).abs()
 
-    return _aten(replace(call.functional().map(magnitude), kwargs={}))
+    return _aten(replace(_terms(call).map(magnitude), kwargs={}))

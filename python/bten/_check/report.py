@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bten import __version__
+import bten
 from bten._check.measure import Measurement
 from bten._ops import untyped_ops
 
@@ -31,7 +31,7 @@ class Row:
 
 def environment() -> dict[str, Any]:
     return {
-        "bten": __version__,
+        "bten": bten.__version__,
         "torch": str(torch.__version__),
         "python": platform.python_version(),
         "machine": platform.machine(),
@@ -67,8 +67,12 @@ def print_environment() -> None:
     Console(highlight=False).print(table)
 
 
+def speedup_cell(speedup: float | None) -> str:
+    return "" if speedup is None else f"[{'yellow' if speedup < 1 else 'bold'}]{speedup:.1f}x[/]"
+
+
 def _cells(row: Row) -> list[str]:
-    measured, speedup = row.measured, row.measured.speedup
+    measured = row.measured
     return [
         row.op,
         row.workload,
@@ -76,7 +80,7 @@ def _cells(row: Row) -> list[str]:
         "[green]yes[/]" if measured.mismatch is None else "[bold red]NO[/]",
         _NO_KERNEL if measured.aten_seconds is None else f"{measured.aten_seconds * 1e3:.3f}",
         f"{measured.bten_seconds * 1e3:.3f}",
-        "" if speedup is None else f"[{'yellow' if speedup < 1 else 'bold'}]{speedup:.1f}x[/]",
+        speedup_cell(measured.speedup),
     ]
 
 

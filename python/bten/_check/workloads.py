@@ -77,6 +77,11 @@ def _write_back(d: Data) -> tuple[Any, ...]:
     return d.values(POINTS * 4), [alive], d.values(int(alive.sum()))
 
 
+def _rows(ids: Tensor, length: int) -> Tensor:
+    """An index for `gather` or `scatter_add` that names whole rows."""
+    return ids[:, None].expand(-1, length)
+
+
 def _flag() -> Tensor:
     return torch.zeros(())
 
@@ -99,6 +104,7 @@ WORKLOADS: dict[str, tuple[Workload, ...]] = {
         Workload("masked_scatter_", "splice in image tokens", bfloat16,
                  lambda d: (d.values(TOKENS, HIDDEN), d.mask(0.25, TOKENS, 1),
                             d.values(TOKENS, HIDDEN))),
+        Workload("nonzero", "pixels of a segment", torch.bool, lambda d: (d.values(720, 1280),)),
     ),
     "gather": (
         Workload("index.Tensor", "embedding lookup", float32,
@@ -113,6 +119,12 @@ WORKLOADS: dict[str, tuple[Workload, ...]] = {
                  lambda d: (d.values(128, VOCABULARY), [None, d.distinct_ids(VOCABULARY, 4096)])),
         Workload("take", "dequantise by codebook", float16,
                  lambda d: (d.values(256), d.ids(256, HIDDEN, HIDDEN * 2))),
+        Workload("index_select", "features of neighbours", float32,
+                 lambda d: (d.values(NODES, FEATURES), 0, d.ids(NODES, NODES))),
+        Workload("gather", "message gradients", float32,
+                 lambda d: (d.values(NODES, FEATURES), 0, _rows(d.ids(NODES, NODES), FEATURES))),
+        Workload("gather", "sort logits", float32,
+                 lambda d: (d.values(32, VOCABULARY), 1, d.ids(VOCABULARY, 32, VOCABULARY))),
     ),
     "scatter": (
         Workload("index_put_", "embedding gradient", float32,
@@ -131,6 +143,14 @@ WORKLOADS: dict[str, tuple[Workload, ...]] = {
                             d.values(HEADS, TOKENS, 64))),
         Workload("index_fill_.int_Scalar", "ban tokens", float32,
                  lambda d: (d.values(128, VOCABULARY), 1, d.distinct_ids(VOCABULARY, 3000), 0)),
+        Workload("index_add_", "combine experts", float32,
+                 lambda d: (d.values(TOKENS, HIDDEN), 0, d.ids(TOKENS, TOKENS),
+                            d.values(TOKENS, HIDDEN))),
+        Workload("scatter_add_", "aggregate neighbours", float32,
+                 lambda d: (d.values(NODES, FEATURES), 0, _rows(d.ids(NODES, NODES), FEATURES),
+                            d.values(NODES, FEATURES))),
+        Workload("scatter_add_", "points per voxel", int64,
+                 lambda d: (d.values(NODES), 0, d.ids(NODES, POINTS), d.values(POINTS))),
     ),
     "flip": (
         Workload("flip", "mirror a batch", float32, lambda d: (d.values(16, 3, 224, 224), [3])),

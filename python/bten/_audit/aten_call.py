@@ -1,0 +1,138 @@
+"""An intercepted call of an aten operator, and copies of it that can run without being noticed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_map_only
+
+from bten._check.call import Call, tensors_in
+
+# Kernels choose their loops by alignment, so a copy keeps its place within a cache line.
+_CACHE_LINE = 64
+
+
+def name_of(op: OpOverload) -> str:
+    """For example "add.Tensor", or "take" for a default overload."""
+    return op._name.partition("::")[2]
+
+
+@cache
+def _written_arguments(op: OpOverload) -> list[tuple[int, str]]:
+    return [(at, each.name) for at, each in enumerate(op._schema.arguments) if each.is_write]
+
+
+def _inputs_of(op: OpOverload) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in op._schema.arguments if not each.is_out]
+
+
+@cache
+def _functional_name(op: OpOverload) -> str:
+    """The overload that takes the same inputs and returns a new tensor."""
+    packet = getattr(torch.ops.aten, name_of(op).partition(".")[0].removesuffix("_"))
+    forms = (getattr(packet, overload) for overload in packet.overloads())
+    return next(
+        name_of(form)
+        for form in forms
+        if not _written_arguments(form) and _inputs_of(form) == _inputs_of(op)
+    )
+
+
+def _storage_of(tensor: Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def _byte_span(tensor: Tensor) -> tuple[int, int]:
+    dims = zip(tensor.shape, tensor.stride(), strict=True)
+    reach = 1 + sum((size - 1) * stride for size, stride in dims) if tensor.numel() else 0
+    start = int(tensor.storage_offset())
+    return start * tensor.itemsize, (start + reach) * tensor.itemsize
+
+
+def _copy_views(views: list[Tensor]) -> dict[int, Tensor]:
+    """Copy just the stretch of one storage that `views` reach, and view it in the same ways."""
+    starts, ends = zip(*map(_byte_span, views), strict=True)
+    start = min(starts) // _CACHE_LINE * _CACHE_LINE
+    device = views[0].device
+    whole = torch.empty(0, dtype=torch.uint8, device=device).set_(views[0].untyped_storage())
+    storage = whole[start : max(ends)].clone().untyped_storage()
+    copies = {}
+    for view in views:
+        offset = view.storage_offset() - start // view.itemsize
+        copy = torch.empty(0, dtype=view.dtype, device=device)
+        copy.set_(storage, offset, view.shape, view.stride())
+        torch._C._set_conj(copy, view.is_conj())
+        torch._C._set_neg(copy, view.is_neg())
+        copies[id(view)] = copy
+    return copies
+
+
+def _embedding_gradient(gradient: Tensor, indices: Tensor, rows: int, padding: int) -> Call:
+    counted = indices != padding
+    table = gradient.new_zeros(rows, gradient.size(-1))
+    return Call("index_add", (table, 0, indices[counted], gradient[counted]))
+
+
+@dataclass(frozen=True)
+class AtenCall:
+    op: OpOverload
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __call__(self) -> Any:
+        return self.op(*self.args, **self.kwargs)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return tensors_in((self.args, self.kwargs))
+
+    @property
+    def written(self) -> list[Tensor]:
+        return tensors_in(
+            [
+                self.args[at] if at < len(self.args) else self.kwargs[name]
+                for at, name in _written_arguments(self.op)
+            ]
+        )
+
+    def _map(self, convert: Callable[[Tensor], Tensor]) -> "AtenCall":
+        return AtenCall(self.op, *tree_map_only(Tensor, convert, (self.args, self.kwargs)))
+
+    def with_copies_of(self, tensors: Iterable[Tensor]) -> "AtenCall":
+        """Copy `tensors` and whatever shares their memory, keeping strides and overlaps."""
+        storages = set(map(_storage_of, tensors))
+        if not storages:
+            return self
+        views_of = defaultdict(list)
+        for tensor in self.tensors:
+            views_of[_storage_of(tensor)].append(tensor)
+        copies: dict[int, Tensor] = {}
+        for storage in storages:
+            copies |= _copy_views(views_of[storage])
+        return self._map(lambda tensor: copies.get(id(tensor), tensor))
+
+    def shadow(self) -> "AtenCall":
+        """The same call, writing only to memory of its own."""
+        return self.with_copies_of(self.written)
+
+    def for_oracle(self, result: torch.dtype) -> Call:
+        """The functional call that computes the same values, under the name that bten gives it."""
+        name = name_of(self.op).partition(".")[0]
+        if name == "_index_put_impl_":
+            return Call("index_put", self.args[:4])
+        if name == "_to_copy":
+            return Call("cast", (self.args[0], result))
+        if name == "embedding_dense_backward":
+            return _embedding_gradient(*self.args[:4])
+        if name in ("mm", "bmm"):
+            return Call("matmul", self.args)
+        outputs = {argument for _, argument in _written_arguments(self.op)}
+        kwargs = {key: value for key, value in self.kwargs.items() if key not in outputs}
+        if name in ("sum", "mean"):
+            kwargs["dtype"] = result
+        return Call(_functional_name(self.op), self.args, kwargs)

@@ -1,0 +1,227 @@
+"""The dispatch mode that shows an audit every operator call, and the functions that start one."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _get_current_dispatch_mode_stack,
+    is_traceable_wrapper_subclass,
+)
+
+from bten._audit import saved_calls
+from bten._audit.aten_call import AtenCall
+from bten._audit.report import AuditReport, Finding
+from bten._audit.sides import outcome_of, seconds_on_each_side
+from bten._audit.source_lines import SourceFinder
+from bten._audit.verdict import compare
+from bten._check.call import overload_of
+from bten._drop_in import Names, Routing, on_standby, preferring_bten, routes
+from bten._dtypes import dtype_name
+
+_MOST_SAVED = 10
+
+# Operators that only pass their work on to rerouted ones. Others of their kind stay closed: some
+# pass numbers on in a form that cannot make the trip through Python.
+_WRAPPERS = frozenset(
+    (
+        *("_unsafe_index", "_unsafe_index_put", "index_put", "index_fill", "put", "embedding"),
+        *("masked_fill", "masked_scatter", "sum", "mean", "add", "sub", "mul", "div", "stack"),
+    )
+)
+# torch hides these from a mode's calls, which would spoil kernels that make such views inside.
+_LAZY_VIEWS = (
+    DispatchKeySet(DispatchKey.Conjugate)
+    | DispatchKeySet(DispatchKey.Negative)
+    | DispatchKeySet(DispatchKey.ZeroTensor)
+)
+
+
+@cache
+def _composite_key(op: OpOverload) -> DispatchKey | None:
+    """The key of the kernel to run with the audit looking inside, if `op` has such a kernel."""
+    name = op._name
+    if not torch._C._dispatch_has_kernel(name):
+        return None
+    keys = [DispatchKey.CompositeImplicitAutograd]  # seen only where autograd is off
+    if op.namespace == "aten" and op._opname.removesuffix("_") in _WRAPPERS:
+        keys.append(DispatchKey.CompositeExplicitAutograd)
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+    if has_kernel(DispatchKey.CPU) or has_kernel(DispatchKey.CUDA):
+        return None
+    return next(filter(has_kernel, keys), None)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    special = tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized
+    return not (special or tensor._is_zerotensor())
+
+
+def _finish_queued_work(call: AtenCall) -> None:
+    """What a GPU still has to do belongs to the program's time, not the audit's."""
+    for device in {tensor.device for tensor in call.tensors if tensor.is_cuda}:
+        torch.cuda.synchronize(device)
+
+
+class _Auditor(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, routing: Routing, save_to: Path | None) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.report = AuditReport()
+        self.own_seconds = 0.0
+        self._operator_of = {
+            overload_of(torch.ops.aten, overload): operator
+            for operator in routing.operators
+            for overload in routes()[operator]
+        }
+        self._devices = routing.devices | {"cpu"}  # a GPU's call may have a CPU scalar or index
+        self._save_to = save_to
+        self._sources = SourceFinder()
+        self._process = os.getpid()
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Otherwise `torch.compile` would quietly fall back to eager mode."""
+        return True
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        call = AtenCall(func, args, kwargs or {})
+        if not isinstance(func, OpOverload):
+            return call()
+        if any(kind is not Tensor for kind in types):
+            # A wrapper such as DTensor comes back here with the plain tensors inside it.
+            is_wrapped = any(map(is_traceable_wrapper_subclass, call.tensors))
+            return NotImplemented if is_wrapped else call()
+        with torch._C._ForceDispatchKeyGuard(
+            torch._C._dispatch_tls_local_include_set(),
+            torch._C._dispatch_tls_local_exclude_set() - _LAZY_VIEWS,
+        ):
+            # A forked worker inherits the mode, but has no way to report.
+            return self._run(call) if os.getpid() == self._process else call()
+
+    def _run(self, call: AtenCall) -> Any:
+        started = time.perf_counter()
+        self._sources.note_call(call.args)
+        operator, key = self._operator_of.get(call.op), _composite_key(call.op)
+        is_covered = (operator or key) and self._covers(call.tensors)
+        self.own_seconds += time.perf_counter() - started
+        if is_covered and operator:
+            return self._run_audited(operator, call)
+        if is_covered and key:
+            with self:
+                return call.op._op_dk(key, *call.args, **call.kwargs)
+        return call()
+
+    def _covers(self, tensors: list[Tensor]) -> bool:
+        devices = {tensor.device.type for tensor in tensors}
+        return bool(devices) and devices <= self._devices and all(map(_is_plain, tensors))
+
+    def _run_audited(self, operator: str, call: AtenCall) -> Any:
+        """The shadows run first, while an in-place call's inputs are as the program left them."""
+        _finish_queued_work(call)
+        started = time.perf_counter()
+        try:
+            with preferring_bten(False):
+                compared = self._compare_sides(operator, call)
+        finally:
+            self.own_seconds += time.perf_counter() - started
+        if not compared:
+            return call()
+        started = time.perf_counter()
+        try:
+            return call()
+        finally:
+            _finish_queued_work(call)
+            self.own_seconds += time.perf_counter() - started
+
+    def _compare_sides(self, operator: str, call: AtenCall) -> bool:
+        """Return whether the report has this call's time on both sides."""
+        totals = self.report.totals_of(operator)
+        ours = outcome_of(call, on_bten=True)
+        if not (ours.reached_bten or ours.error):
+            totals.left_to_aten += 1
+            return False
+        theirs = outcome_of(call, on_bten=False)
+        dtype, device = dtype_name(call.tensors[0].dtype), call.tensors[0].device
+        totals.calls += 1
+        totals.dtypes.add(dtype)
+        if difference := compare(call, theirs, ours):
+            finding = self.report.add_difference(
+                operator, self._sources.current(), dtype, difference
+            )
+            if finding and difference.mismatch:
+                self._save(call, finding)
+        if ours.error or theirs.error:
+            return False
+
+        del ours, theirs
+        aten_seconds, bten_seconds = seconds_on_each_side(call, device, totals.calls % 2 == 0)
+        totals.aten_seconds += aten_seconds
+        totals.bten_seconds += bten_seconds
+        return True
+
+    def _save(self, call: AtenCall, finding: Finding) -> None:
+        number = len(self.report.mismatches)
+        if self._save_to is None or number > _MOST_SAVED:
+            return
+        path = self._save_to / f"{finding.operator}-{self._process}-{number}.pt"
+        try:
+            saved_calls.save(call, path)
+            finding.saved = str(path)
+        except (OSError, RuntimeError) as error:
+            warnings.warn(f"the audit could not save {path}: {error}", RuntimeWarning, stacklevel=1)
+
+
+@contextmanager
+def audit(
+    *,
+    only: Names | None = None,
+    exclude: Names = (),
+    devices: Names = "cpu",
+    save_to: str | os.PathLike[str] | None = None,
+) -> Iterator[AuditReport]:
+    """Compare aten and bten on each call that `enable` would reroute in this thread's block.
+
+    The comparison runs on copies. The program gets the results that it would get without the
+    audit: aten's, or bten's if that is enabled, in which case only enabled operators are compared.
+    `only`, `exclude` and `devices` are as for `enable`. The inputs of the first ten mismatches go
+    to the folder `save_to`, for `replay`.
+    """
+    routing = Routing.of(only, exclude, devices)
+    if any(isinstance(mode, _Auditor) for mode in _get_current_dispatch_mode_stack()):
+        raise RuntimeError("an audit is already running in this thread")
+    folder = None if save_to is None else Path(save_to).absolute()
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    auditor = _Auditor(routing, folder)
+    with on_standby(routing), auditor:
+        torch.scalar_tensor(0, device="cpu")  # a mode's first call spends seconds on imports
+        started = time.perf_counter()
+        try:
+            yield auditor.report
+        finally:
+            auditor.report.other_seconds = time.perf_counter() - started - auditor.own_seconds
+
+
+def replay(path: str | os.PathLike[str]) -> AuditReport:
+    """Audit once more the call that an audit saved to `path`."""
+    call = saved_calls.load(path)
+    devices = {tensor.device.type for tensor in call.tensors} | {"cpu"}
+    # An error that only one side raises is in the report.
+    with audit(devices=devices) as report, suppress(IndexError, RuntimeError):
+        call()
+    return report

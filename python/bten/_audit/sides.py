@@ -1,0 +1,58 @@
+"""Running and timing shadows of one call on aten's side and on bten's."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bten._audit.aten_call import AtenCall
+from bten._check.call import tensors_in
+from bten._check.measure import seconds_of
+from bten._drop_in import preferring_bten
+from bten._ops import untyped_ops
+
+# A short call is timed again, because one interruption would outweigh it.
+_MOST_ROUNDS = 3
+_ENOUGH_SECONDS = 2e-3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[Tensor]  # what the call wrote, or else what it returned
+    error: Exception | None
+    reached_bten: bool
+
+
+def outcome_of(call: AtenCall, on_bten: bool) -> Outcome:
+    shadow, results, error = call.shadow(), [], None
+    before = untyped_ops._rerouted_calls()
+    with preferring_bten(on_bten):
+        try:
+            returned = shadow()
+            results = shadow.written or tensors_in(returned)
+        except Exception as raised:
+            error = raised.with_traceback(None)  # whose frames would keep the shadow alive
+    return Outcome(results, error, untyped_ops._rerouted_calls() > before)
+
+
+def seconds_on_each_side(
+    call: AtenCall, device: torch.device, bten_first: bool
+) -> tuple[float, float]:
+    """The best times of aten and of bten, for a call that both have just run.
+
+    So both find the inputs cached and the allocator warm, and they take turns to go first.
+    """
+    best = {False: math.inf, True: math.inf}
+    deadline = time.perf_counter() + _ENOUGH_SECONDS
+    for _ in range(_MOST_ROUNDS):
+        for on_bten in (bten_first, not bten_first):
+            shadow = call.shadow()
+            with preferring_bten(on_bten):
+                best[on_bten] = min(best[on_bten], seconds_of(shadow, device))
+            del shadow
+        if time.perf_counter() > deadline:
+            break
+        bten_first = not bten_first
+    return best[False], best[True]
