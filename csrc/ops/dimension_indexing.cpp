@@ -125,9 +125,10 @@ Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
   const Selection selection = select_along(launch, self, dim, index);
   Tensor out =
       launch.allocate(self.dim() == 0 ? SymIntArrayRef() : selection.sizes(), self.scalar_type());
-  if (!launch.is_meta() && self.numel() == 0) {
+  const bool is_empty = !launch.is_meta() && self.numel() == 0;
+  if (dim == 1 || is_empty) launch.on_bad_index = Raises::RuntimeError;  // as in aten
+  if (is_empty) {
     // Slices with no elements move nothing, but aten still checks their index.
-    launch.on_bad_index = Raises::RuntimeError;
     const Tensor line = launch.allocate({self.size(dim)}, {0}, at::kByte);
     Selection::along(launch, line, 0, index)
         .gather(launch, line, launch.allocate({index.numel()}, at::kByte));
@@ -152,6 +153,11 @@ void add_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& ind
   BTEN_CHECK(launch, expect_equal(index.sym_numel(), slices), "Number of indices (",
              index.sym_numel(), ") should be equal to source.size(dim): (", slices,
              "), for dim: ", dim);
+  // aten hands these calls to its scatter_add, which raises another type.
+  if (out.dim() > 1 && (dim == 0 || dim == out.dim() - 1) && index.scalar_type() == at::kLong &&
+      is_one(alpha)) {
+    launch.on_bad_index = Raises::RuntimeError;
+  }
   if (!is_one(alpha)) {
     to_element(launch, alpha, compute_type(launch, out.scalar_type()));
     source = Mapping{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(launch);

@@ -36,7 +36,10 @@ Sizes result_sizes(const Launch& launch, const Tensor& self, Operand other) {
 }  // namespace
 
 ScalarType promoted(const Launch& launch, const Tensor& self, Operand other) {
-  if (other.tensor != nullptr && other.type() == self.scalar_type()) return self.scalar_type();
+  // Two wrapped Python floats are float64 tensors, but give the default dtype.
+  if (other.tensor != nullptr && other.type() == self.scalar_type() &&
+      !self.unsafeGetTensorImpl()->is_wrapped_number())
+    return self.scalar_type();
   return in_name_of(launch, [&] {
     const auto state = at::native::update_result_type_state(self, {});
     return at::native::result_type(

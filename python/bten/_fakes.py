@@ -23,8 +23,8 @@ def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
 
 @torch.library.register_fake("bten::masked_select")
 def _masked_select(self: Tensor, mask: Tensor) -> Tensor:
-    shape = torch.broadcast_shapes(self.shape, mask.shape)
-    count = _count_of(mask if mask.shape == shape else mask.expand(shape))
+    # A new tensor, and so a new symbol, as in aten.
+    count = _count_of(mask.expand(torch.broadcast_shapes(self.shape, mask.shape)))
     return cast(Tensor, torch.ops.bten._masked_select_result(self, mask, count))
 
 
