@@ -17,7 +17,8 @@ from harness.operands import Operands
 
 def _indexing(x, y, index, mask):
     picked = bten.index(x, [index])
-    columns = index.remainder(x.size(1))
+    rows, columns = index.remainder(x.size(0)), index.remainder(x.size(1))
+    spread = rows[:, None].expand_as(picked)
     return (
         bten.index(x, [None, columns]),
         bten.index_put(x, [index], picked, accumulate=True),
@@ -30,6 +31,10 @@ def _indexing(x, y, index, mask):
         bten.masked_fill(x, mask, 3.0),
         bten.masked_fill(x, mask[:, :1], y[1, 1]),
         bten.masked_scatter(x, mask, y),
+        bten.index_select(x, 0, rows),
+        bten.index_add(y, 0, rows, picked, alpha=2),
+        bten.gather(x, 0, spread),
+        bten.scatter_add(y, 0, spread, picked),
     )
 
 
@@ -82,7 +87,12 @@ def _writing(x, y, index, mask):
 
 def _data_dependent(x, y, index, mask):
     chosen = bten.masked_select(x, mask)
-    return bten.sum(bten.mul(chosen, chosen)), bten.index(y, [mask[:, 0]]), chosen
+    return (
+        bten.sum(bten.mul(chosen, chosen)),
+        bten.index(y, [mask[:, 0]]),
+        chosen,
+        bten.nonzero(mask),
+    )
 
 
 def _operands(rows, columns, count, differentiable):

@@ -14,20 +14,23 @@ def _count_of(mask: Tensor) -> int:
     return mask.nonzero().size(0)
 
 
-@torch.library.register_fake("bten::index.Tensor")
 def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     masks = [i for i in indices if i is not None and i.dtype in (torch.bool, torch.uint8)]
     counts = [_count_of(mask) for mask in masks]
     return cast(Tensor, torch.ops.bten._index_result(self, indices, counts))
 
 
-@torch.library.register_fake("bten::masked_select")
 def _masked_select(self: Tensor, mask: Tensor) -> Tensor:
     # A new tensor, and so a new symbol, as in aten.
-    count = _count_of(mask.expand(torch.broadcast_shapes(self.shape, mask.shape)))
+    shape = torch.broadcast_shapes(self.shape, mask.shape)  # type: ignore[no-untyped-call]
+    count = _count_of(mask.expand(shape))
     return cast(Tensor, torch.ops.bten._masked_select_result(self, mask, count))
 
 
-@torch.library.register_fake("bten::nonzero")
 def _nonzero(self: Tensor) -> Tensor:
     return cast(Tensor, torch.ops.bten._nonzero_result(self, _count_of(self)))
+
+
+torch.library.register_fake("bten::index.Tensor", _index)
+torch.library.register_fake("bten::masked_select", _masked_select)
+torch.library.register_fake("bten::nonzero", _nonzero)
