@@ -10,6 +10,7 @@ namespace {
 // first adds in a small cache, where the first destination to ask for a line keeps it.
 template <class U>
 struct AddAtomically {
+  static constexpr int kMinBlocks = 3;
   using Tag = unsigned long long;  // the type that CUDA's 64-bit atomics take
   static constexpr int kLines = 2048;
   static constexpr Tag kFree = ~Tag{0};
