@@ -66,13 +66,13 @@ class Reduction {
       if (d != along) rows.add_outer(sizes[d], reduced.stride[d]);
     }
     const auto step = reduced.stride[along];
-    const int64_t staged = kStageBytes / route_.widest(), row_count = rows.count();
-    const int64_t length = std::min(sizes[along], staged),
-                  stretches = divide_up(sizes[along], length);
     const bool stages = route_.converts() || step[0] != width_of(route_.stored) ||
                         (plan_.b != nullptr && step[1] != step[0]);
-    const int64_t height =
-        std::min({stages ? staged / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
+    const int64_t longest = (stages ? kStageBytes : kBytesPerThread) / route_.widest();
+    const int64_t length = std::min(sizes[along], longest), row_count = rows.count();
+    const int64_t stretches = divide_up(sizes[along], length);
+    const int64_t height = std::min(
+        {stages ? longest / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
     const int64_t tasks = stretches * row_count;
     expect_blocks(tasks / outputs_);
 

@@ -131,6 +131,8 @@ int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int
   const uint64_t read = shuffle_.read_bytes, written = shuffle_.written_bytes;
   for (; u < units; u += stride) {
     u = std::min(u, units - stride);
+    // A masked store that misses the cache holds up those behind it.
+    __builtin_prefetch(to + u * to_step + kStreamAhead, 1);
     __builtin_prefetch(from + u * from_step + ahead);
     const auto bytes =
         reinterpret<ShuffleBytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
@@ -193,6 +195,8 @@ void TileCopier::transpose(char* to, const char* from, int64_t columns, int64_t 
     const int64_t c = std::min(column, columns - kSide);
     for (int64_t row = 0; row < rows; row += kSide) {
       const int64_t r = std::min(row, rows - kSide);
+      const char* next_strip = from + (c + kSide) * from_step + r * kCell;
+      for (int i = 0; i < kSide; ++i) __builtin_prefetch(next_strip + i * from_step);
       transpose_square<Vec<T, kSide>, kSide>(to + r * to_step + c * kCell, to_step,
                                              from + c * from_step + r * kCell, from_step);
     }
