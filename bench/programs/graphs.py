@@ -1,0 +1,82 @@
+"""Graph learning with torch_geometric."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch_geometric import nn as gnn
+from torch_geometric import utils
+
+from .data import popular_ids
+from .program import Step, drop_in, training
+
+FEATURES, HIDDEN, CLASSES = 128, 64, 40
+LARGE = 170_000, 2_300_000  # nodes and edges, to take parts of
+SMALL = 35_000, 500_000  # to train on whole
+
+
+def _graph(nodes: int, edges: int) -> tuple[Tensor, Tensor]:
+    """Node features, and the sorted edges of an undirected graph with hubs."""
+    pairs = torch.stack([torch.randint(nodes, (edges // 2,)), popular_ids(nodes, edges // 2)])
+    return torch.randn(nodes, FEATURES), utils.to_undirected(pairs, num_nodes=nodes)
+
+
+def subgraph() -> Step:
+    x, edge_index = _graph(*LARGE)
+    edge_attr = torch.randn(edge_index.size(1), 8)
+    is_training = torch.rand(len(x)) < 0.5
+    return lambda: utils.subgraph(is_training, edge_index, edge_attr, relabel_nodes=True)
+
+
+def k_hop() -> Step:
+    x, edge_index = _graph(*LARGE)
+    seeds = torch.randperm(len(x))[:256]
+
+    def step() -> list[Tensor]:
+        nodes, edges, seed_positions, _ = utils.k_hop_subgraph(
+            seeds, 2, edge_index, relabel_nodes=True, num_nodes=len(x)
+        )
+        return [x[nodes], edges, seed_positions]
+
+    return step
+
+
+def link_prediction() -> Step:
+    x, edge_index = _graph(*SMALL)
+    model = gnn.GAE(gnn.GCN(FEATURES, HIDDEN, num_layers=2, cached=True))
+    links = edge_index[:, edge_index[0] < edge_index[1]]
+
+    def loss() -> Tensor:
+        non_links = torch.randint_like(links, len(x))
+        value: Tensor = model.recon_loss(model.encode(x, edge_index), links, non_links)
+        return value
+
+    return training(model, torch.optim.Adam(model.parameters(), lr=0.01), loss)
+
+
+def _node_classification(model: Any) -> Step:
+    x, edge_index = _graph(*SMALL)
+    labels, is_training = torch.randint(CLASSES, (len(x),)), torch.rand(len(x)) < 0.5
+    return training(
+        model,
+        torch.optim.Adam(model.parameters(), lr=0.01),
+        lambda: cross_entropy(model(x, edge_index)[is_training], labels[is_training]),
+    )
+
+
+def gcn() -> Step:
+    return _node_classification(gnn.GCN(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5))
+
+
+def graphsage() -> Step:
+    return _node_classification(gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5))
+
+
+PROGRAMS = (
+    drop_in(subgraph, "half the nodes of 2.3M edges", 3),
+    drop_in(k_hop, "2 hops from 256 nodes, 2.3M edges", 3),
+    drop_in(link_prediction, "train a graph autoencoder, 500k edges", 1.5),
+    drop_in(gcn, "train 2 layers, 500k edges", 1.5),
+    drop_in(graphsage, "train 2 layers, 500k edges", 1.5),
+)
