@@ -69,9 +69,10 @@ def test_one_mask_and_one_value_convert_the_value_as_aten_does():
     assert bten.index_put_(x, [mask], torch.tensor(2)).tolist() == [2, 0, 2]
 
 
-def test_rounding_mode_refuses_out():
-    with pytest.raises(ValueError, match="rounding_mode='floor'"):
-        bten.div(torch.ones(2), 2, rounding_mode="floor", out=torch.empty(2))
+def test_rounding_mode_takes_out():
+    out = torch.empty(2)
+    assert bten.div(torch.tensor([3.0, -3.0]), 2, rounding_mode="floor", out=out) is out
+    assert out.tolist() == [1, -2]
 
 
 def test_dim_may_be_one_integer():

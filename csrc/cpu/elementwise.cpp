@@ -18,8 +18,9 @@ Elementwise::Elementwise(const Loop<3>& loop, int width)
 
 TileForm Elementwise::form_of(int k, const Operand& operand) const {
   const Loop<3>& loop = tiling_.loop;
-  if (operand.is_splat || operand.data == nullptr)
+  if (operand.is_splat || operand.data == nullptr) {
     return {0, loop.stride[1][k], 1, tiling_.rows, tiling_.count, false};
+  }
   return {loop.stride[0][k], loop.stride[1][k], tiling_.columns,
           tiling_.rows,      tiling_.count,     flat_};
 }
@@ -29,8 +30,9 @@ bool Elementwise::is_one_plain_row(const std::array<Operand, 3>& operands) const
   for (int k = 0; k < 3; ++k) {
     const auto& [data, route, is_splat] = operands[k];
     if (data == nullptr) continue;
-    if (route.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(route.stored))))
+    if (route.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(route.stored)))) {
       return false;
+    }
   }
   return tiling_.loop.rank <= 1;
 }

@@ -44,8 +44,9 @@ struct Share {
         for_each_iteration(
             plan.outer, slice, std::min(slices, outer_end - slice), [&](auto at) BTEN_LAMBDA {
               const char* later = plan.table + at[0] + slices_ahead * plan.outer.stride[0][0];
-              for (int64_t i = 0; entry == entry_begin && i < prefetched; i += kCacheLine)
+              for (int64_t i = 0; entry == entry_begin && i < prefetched; i += kCacheLine) {
                 __builtin_prefetch(later + i);
+              }
               visit(at[0] + start[0], at[1] + start[1]);
             });
       }

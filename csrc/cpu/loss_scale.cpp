@@ -39,8 +39,9 @@ void unscale(const UnscalePlan& plan, Context&) {
         constexpr int64_t kWidth = sizeof(T);
         const int threads = threads_for(2 * kWidth * gradient.count, gradient.count);
         parallel_ranges(gradient.count, threads, [&](int64_t begin, int64_t end) {
-          if (!unscale_run<T>(gradient.data + begin * kWidth, end - begin, inverse_scale))
+          if (!unscale_run<T>(gradient.data + begin * kWidth, end - begin, inverse_scale)) {
             found = true;
+          }
         });
       }
     });

@@ -167,7 +167,8 @@ void move_selected(const MaskPlan& plan, Context& context) {
 
 void scan_mask(MaskPlan& plan, Context& context) {
   const int64_t positions = plan.mask.loop.count();
-  const int64_t block = std::clamp<int64_t>(kMostBytes / row_bytes(plan), 1, kMostPositions);
+  const int64_t block =
+      std::clamp<int64_t>(kMostBytes / plan.width / plan.row.count(), 1, kMostPositions);
   const int64_t blocks = divide_up(positions, block);
   char* memory = context.scratch(int64_t{sizeof(Scan)} + (blocks + 1) * 8);
   auto* counts = reinterpret_cast<int64_t*>(memory + sizeof(Scan));

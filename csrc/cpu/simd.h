@@ -184,10 +184,12 @@ BTEN_INLINE uint64_t lane_bits(V condition) {
   if constexpr (sizeof(V) == 64 && kWidth == 8) return _mm512_movepi64_mask(x);
 #endif
 #if BTEN_AVX2 || BTEN_AVX512
-  if constexpr (sizeof(V) == 32 && kWidth == 1)
+  if constexpr (sizeof(V) == 32 && kWidth == 1) {
     return static_cast<uint32_t>(_mm256_movemask_epi8(x));
-  if constexpr (sizeof(V) == 32 && kWidth == 2)
+  }
+  if constexpr (sizeof(V) == 32 && kWidth == 2) {
     return _pext_u32(_mm256_movemask_epi8(x), 0xaaaaaaaa);
+  }
   if constexpr (sizeof(V) == 32 && kWidth == 4) return _mm256_movemask_ps(_mm256_castsi256_ps(x));
   if constexpr (sizeof(V) == 32 && kWidth == 8) return _mm256_movemask_pd(_mm256_castsi256_pd(x));
 #endif

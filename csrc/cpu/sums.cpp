@@ -65,8 +65,9 @@ struct Summer {
       for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
       for (i = kStep; i + kStep <= length; i += kStep) {
         BTEN_UNROLL
-        for (int v = 0; v < kVectors; ++v)
+        for (int v = 0; v < kVectors; ++v) {
           sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
+        }
       }
     }
     if (i < length) {
@@ -74,8 +75,9 @@ struct Summer {
       const V last = rest != 0 ? terms(a, b, length - rest, rest) : V{};
       BTEN_UNROLL
       for (int v = 0; v < kVectors; ++v, i += kCount) {
-        if (i < length)
+        if (i < length) {
           sums[v] = plus(sums[v], i + kCount <= length ? terms(a, b, i, Whole{}) : last);
+        }
       }
     }
     BTEN_UNROLL
@@ -129,8 +131,9 @@ struct Summer {
     for (int v = 0; v < Vectors; ++v) sums[v] = load_values<Sum, kCount>(out + v * kStep, lanes);
     for_each_row(call, [&](char*, const char* a, const char* b) BTEN_LAMBDA {
       BTEN_UNROLL
-      for (int v = 0; v < Vectors; ++v)
+      for (int v = 0; v < Vectors; ++v) {
         sums[v] = plus(sums[v], terms(a, b, column + v * kCount, lanes));
+      }
     });
     BTEN_UNROLL
     for (int v = 0; v < Vectors; ++v) store_values<Sum, kCount>(out + v * kStep, sums[v], lanes);
@@ -143,8 +146,9 @@ struct Summer {
     for (; column + kVectors * kCount <= call.columns; column += kVectors * kCount) {
       add_strip<kVectors>(call, column, Whole{});
     }
-    for (; column + 2 * kCount <= call.columns; column += 2 * kCount)
+    for (; column + 2 * kCount <= call.columns; column += 2 * kCount) {
       add_strip<2>(call, column, Whole{});
+    }
     for_each_vector<kCount>(call.columns - column, [&](int64_t i, auto lanes) BTEN_LAMBDA {
       add_strip<1>(call, column + i, lanes);
     });

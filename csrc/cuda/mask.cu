@@ -137,8 +137,9 @@ struct MoveSelected {
     const int64_t needed = (before + count) * row_elements;
     if (needed > packed_elements) {
       const bool knows_total = span == spans.count - 1 && block_index().y == 0;
-      if (knows_total && thread_index() == 0)
+      if (knows_total && thread_index() == 0) {
         fail({Fault::SourceTooShort, needed, packed_elements});
+      }
       return;
     }
     if (count == 0) return;

@@ -155,8 +155,9 @@ struct SumAcross {
     BTEN_SHARED SharedArray<Sums, kBlockSize / 2> upper;
 #pragma unroll 1
     for (int half = kBlockSize / 2; half >= width; half /= 2) {
-      if (thread_index() >= half && thread_index() < 2 * half)
+      if (thread_index() >= half && thread_index() < 2 * half) {
         upper.set(thread_index() - half, sums);
+      }
       block_barrier();
       if (thread_index() < half) {
         const Sums other = upper.get(thread_index());

@@ -105,39 +105,36 @@ bool may_repeat(const c10::IValue& indices) {
   });
 }
 
-const Derivative kIndex{
-    {{"self", {"indices"},
-      BTEN_FORMULA{return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")),
-                               saved["indices"], grad, may_repeat(saved["indices"]));
-}  // namespace
-}  // namespace bten::ops
+c10::IValue index_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["indices"], grad,
+              may_repeat(saved["indices"]));
 }
-}
-;
 
-const Derivative kIndexPut{
-    {{"self", {"indices"}, BTEN_FORMULA{if (saved["accumulate"].toBool()) return grad;
-return call("index_put", grad, saved["indices"], grad.new_zeros({}));
+const Derivative kIndex{{{"self", {"indices"}, index_gradient}}};
+
+c10::IValue index_put_self_gradient(const Recorded& saved, const Tensor& grad) {
+  if (saved["accumulate"].toBool()) return grad;
+  return call("index_put", grad, saved["indices"], grad.new_zeros({}));
 }
+
+c10::IValue index_put_values_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("_index_summed", grad, saved["indices"], saved.sizes("values"));
 }
-, {"values", {"indices"},
-   BTEN_FORMULA{return call("_index_summed", grad, saved["indices"], saved.sizes("values"));
-}
-}
-,
-}
-}
-;
+
+const Derivative kIndexPut{{
+    {"self", {"indices"}, index_put_self_gradient},
+    {"values", {"indices"}, index_put_values_gradient},
+}};
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
   define<index>(library, "index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
                 {.derivative = &kIndex, .size_depends_on_data = true});
-  define<index_put>(
-      library,
-      "index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
-      {.derivative = &kIndexPut, .cuda_autocast = Autocast::Widest});
+  define<index_put>(library,
+                    "index_put(Tensor self, Tensor?[] indices, Tensor values, bool "
+                    "accumulate=False) -> Tensor",
+                    {.derivative = &kIndexPut, .cuda_autocast = Autocast::Widest});
   define<index_put_>(library,
                      "index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, "
                      "bool accumulate=False) -> Tensor(a!)",

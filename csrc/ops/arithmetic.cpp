@@ -133,76 +133,67 @@ Tensor zeros_shaped_like(const Tensor& tensor) {
   return tensor.new_zeros_symint(tensor.sym_sizes());
 }
 
-const Gradient kUnchanged{"self", {}, BTEN_FORMULA{return grad;
-}  // namespace
-};  // namespace bten::ops
+c10::IValue add_other_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(grad, conjugated(saved["alpha"]));
+}
 
-const Derivative kAdd{
-    {kUnchanged, {"other", {}, BTEN_FORMULA{return times(grad, conjugated(saved["alpha"]));
-}
-}
-}
-}
-;
+const Derivative kAdd{{{"self", {}, unchanged}, {"other", {}, add_other_gradient}}};
 
-const Derivative kSub{
-    {kUnchanged,
-     {"other", {}, BTEN_FORMULA{return times(times(grad, -1), conjugated(saved["alpha"]));
+c10::IValue sub_other_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(times(grad, -1), conjugated(saved["alpha"]));
 }
+
+const Derivative kSub{{{"self", {}, unchanged}, {"other", {}, sub_other_gradient}}};
+
+c10::IValue mul_self_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(grad, conjugated(saved["other"]));
 }
+
+c10::IValue mul_other_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(grad, conjugated(saved["self"]));
 }
+
+Tensor mul_tangent(const Recorded& saved) {
+  if (!saved["other"].isTensor()) return call("mul.Scalar", saved.tangent("self"), saved["other"]);
+  return product_rule(saved, "mul.Tensor", "self", "other");
 }
-;
 
 const Derivative kMul{
-    {{"self", {"other"}, BTEN_FORMULA{return times(grad, conjugated(saved["other"]));
-}
-}
-, {
-  "other", {"self"}, BTEN_FORMULA {
-    return times(grad, conjugated(saved["self"]));
-  }
-}
-}
-, [](const Recorded& saved) {
-  if (!saved["other"].isTensor()) return call("mul.Scalar", saved.tangent("self"), saved["other"]);
-  return call("add.Tensor", times(saved.tangent("self"), saved["other"]),
-              times(saved.tangent("other"), saved["self"]));
-}
-}
-;
+    {{"self", {"other"}, mul_self_gradient}, {"other", {"self"}, mul_other_gradient}}, mul_tangent};
 
-const Derivative kDiv{{{"self", {"other"},
-                        BTEN_FORMULA{return rounds(saved) ? zeros_shaped_like(grad)
-                                                          : over(grad, conjugated(saved["other"]));
+c10::IValue div_self_gradient(const Recorded& saved, const Tensor& grad) {
+  return rounds(saved) ? zeros_shaped_like(grad) : over(grad, conjugated(saved["other"]));
 }
-}
-, {
-  "other", {"self", "other"}, BTEN_FORMULA {
-    return rounds(saved) ? zeros_shaped_like(grad)
-                         : times(times(grad, -1), quotient_slope(saved).conj());
-  }
-}
-}
-, [](const Recorded& saved) {
-  Tensor by_self = over(saved.tangent("self"), saved["other"]);
-  if (rounds(saved)) return zeros_shaped_like(by_self);
-  if (!saved["other"].isTensor()) return by_self;
-  return call("sub.Tensor", by_self, times(saved.tangent("other"), quotient_slope(saved)));
-}
-}
-;
 
-const Derivative kScale{
-    {{"self", {}, BTEN_FORMULA{return call("_scale", grad, conjugated(saved["scale"]), 0, true);
+c10::IValue div_other_gradient(const Recorded& saved, const Tensor& grad) {
+  return rounds(saved) ? zeros_shaped_like(grad)
+                       : times(times(grad, -1), quotient_slope(saved).conj());
 }
+
+Tensor div_tangent(const Recorded& saved) {
+  const Tensor& of_self = saved.tangent("self");
+  const bool other_varies = saved["other"].isTensor() && saved.tangent("other").defined();
+  Tensor tangent = of_self.defined() ? over(of_self, saved["other"]) : Tensor();
+  if (other_varies) {
+    const Tensor slope = times(saved.tangent("other"), quotient_slope(saved));
+    tangent = tangent.defined() ? call("sub.Tensor", tangent, slope) : times(slope, -1);
+  }
+  return rounds(saved) ? zeros_shaped_like(tangent) : tangent;
 }
+
+const Derivative kDiv{
+    {{"self", {"other"}, div_self_gradient}, {"other", {"self", "other"}, div_other_gradient}},
+    div_tangent};
+
+c10::IValue scale_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("_scale", grad, conjugated(saved["scale"]), 0, true);
 }
-, [](const Recorded& saved) {
+
+Tensor scale_tangent(const Recorded& saved) {
   return call("_scale", saved.tangent("self"), saved["scale"], 0, true);
 }
-}
-;
+
+const Derivative kScale{{{"self", {}, scale_gradient}}, scale_tangent};
 
 // How the overloads of one operator spell their names and their last arguments.
 struct Spelling {

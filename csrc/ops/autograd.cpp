@@ -85,8 +85,9 @@ class Backward final : public autograd::Node {
   }
 
   void record_result(const Tensor& result) {
-    if (reads_result_)
+    if (reads_result_) {
       result_ = autograd::SavedVariable(result, true, formulas_->in_place && result.is_view());
+    }
   }
 
   std::string name() const override { return "bten::" + formulas_->functional + " backward"; }
@@ -163,29 +164,37 @@ bool has_tangent(const Tensor& tensor) {
 }
 
 Tensor result_tangent(const Formulas& formulas, std::span<const IValue> arguments) {
+  const bool is_linear = formulas.tangent == nullptr;
+  // A formula may save its operands for a backward pass, and the operator is about to change them.
+  const auto kept = [&](const Tensor& argument, const Tensor& part) {
+    const bool changes = formulas.in_place && argument.is_same(arguments[0].toTensor());
+    return changes && !is_linear && at::GradMode::is_enabled() ? part.clone() : part;
+  };
+  const auto primal_of = [&](const Tensor& tensor) {
+    return kept(tensor, has_tangent(tensor) ? tensor._fw_primal(0) : tensor);
+  };
+  const auto tangent_of = [&](const Tensor& tensor) {
+    if (has_tangent(tensor)) return kept(tensor, tensor._fw_grad(0));
+    return is_linear ? tensor.new_zeros_symint(tensor.sym_sizes()) : Tensor();
+  };
+
   const Shapes shapes = shapes_of(arguments);
   Recorded recorded{&formulas.schema, &shapes, {}, {}};
-  for (const IValue& value : arguments) {
-    recorded.values.push_back(map_tensors(value, [](const Tensor& tensor) {
-      return has_tangent(tensor) ? tensor._fw_primal(0) : tensor;
-    }));
-  }
+  for (const IValue& value : arguments) recorded.values.push_back(map_tensors(value, primal_of));
   recorded.tangents = recorded.values;
-  for (const auto& [position, gradient] : formulas.inputs) {
-    const IValue& value = arguments[position];
-    recorded.tangents[position] =
-        value.isScalar() ? IValue(0) : map_tensors(value, [](const Tensor& tensor) {
-          return has_tangent(tensor) ? tensor._fw_grad(0)
-                                     : tensor.new_zeros_symint(tensor.sym_sizes());
-        });
+  for (const Formulas::Input& input : formulas.inputs) {
+    const IValue& value = arguments[input.position];
+    recorded.tangents[input.position] =
+        value.isScalar() ? IValue(0) : map_tensors(value, tangent_of);
   }
-  return formulas.tangent ? formulas.tangent(recorded)
-                          : call_with(formulas.functional, std::move(recorded.tangents));
+  return is_linear ? call_with(formulas.functional, std::move(recorded.tangents))
+                   : formulas.tangent(recorded);
 }
 
 void attach_tangent(const Tensor& result, Tensor tangent, bool in_place) {
-  if (tangent.scalar_type() != result.scalar_type())
+  if (tangent.scalar_type() != result.scalar_type()) {
     tangent = call("cast", tangent, result.scalar_type());
+  }
   if (in_place && has_tangent(result)) {
     result._fw_grad(0).copy_(tangent);
   } else {
@@ -241,6 +250,14 @@ class AutogradKernel final : public c10::OperatorKernel {
 };
 
 }  // namespace
+
+Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
+                    std::string_view b) {
+  const auto by_a = [&] { return call(name, saved.tangent(a), saved[b]); };
+  const auto by_b = [&] { return call(name, saved[a], saved.tangent(b)); };
+  if (!saved.tangent(a).defined()) return by_b();
+  return saved.tangent(b).defined() ? call("add.Tensor", by_a(), by_b()) : by_a();
+}
 
 Tensor sum_to_sizes(const Tensor& grad, SymIntArrayRef sizes) {
   if (surely_equal(grad.sym_sizes(), sizes)) return grad;

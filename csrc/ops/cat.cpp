@@ -96,25 +96,22 @@ Tensor cat(at::TensorList tensors, int64_t dim) {
   return out;
 }
 
-const Derivative kCat{{{"tensors", {},
-                        BTEN_FORMULA{const int64_t given = saved["dim"].toInt(),
-                                     dim = given < 0 ? given + grad.dim() : given;
-std::vector<Tensor> pieces;
-SymInt start = 0;
-for (const Recorded::Shape& input : saved.shapes_of("tensors")) {
-  if (is_placeholder(input.sizes)) {
-    pieces.push_back(grad.new_zeros({0}));
-  } else {
-    pieces.push_back(grad.narrow_symint(dim, start, input.sizes[dim]));
-    start += input.sizes[dim];
+c10::IValue cat_gradient(const Recorded& saved, const Tensor& grad) {
+  const int64_t given = saved["dim"].toInt(), dim = given < 0 ? given + grad.dim() : given;
+  std::vector<Tensor> pieces;
+  SymInt start = 0;
+  for (const Recorded::Shape& input : saved.shapes_of("tensors")) {
+    if (is_placeholder(input.sizes)) {
+      pieces.push_back(grad.new_zeros({0}));
+    } else {
+      pieces.push_back(grad.narrow_symint(dim, start, input.sizes[dim]));
+      start += input.sizes[dim];
+    }
   }
+  return pieces;
 }
-return pieces;
-}  // namespace
-}  // namespace bten::ops
-}
-}
-;
+
+const Derivative kCat{{{"tensors", {}, cat_gradient}}};
 
 }  // namespace
 

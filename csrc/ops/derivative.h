@@ -32,7 +32,7 @@ class Recorded {
   }
   c10::SymIntArrayRef sizes(std::string_view name) const { return shapes_of(name)[0].sizes; }
 
-  // In forward mode: zeros, if the argument has none.
+  // In forward mode. Undefined if the argument has none: zeros would turn an infinity into NaN.
   const at::Tensor& tangent(std::string_view name) const {
     return tangents[position(name)].toTensor();
   }
@@ -62,16 +62,20 @@ struct Derivative {
   at::Tensor (*tangent)(const Recorded& call) = nullptr;
 };
 
+inline c10::IValue unchanged(const Recorded&, const at::Tensor& grad) {
+  return grad;
+}
+
 // Zeros of any size that take no memory, as the `self` of a functional scatter.
 inline at::Tensor zeros_to_scatter_into(const at::Tensor& grad, c10::SymIntArrayRef sizes) {
   return grad.new_zeros({}).expand_symint(sizes);
 }
 
+// The tangent of operator `name`, which is linear in each of two arguments.
+at::Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
+                        std::string_view b);
+
 // Undoes a broadcast.
 at::Tensor sum_to_sizes(const at::Tensor& grad, c10::SymIntArrayRef sizes);
 
 }  // namespace bten::ops
-
-// The head of a Gradient's formula, whose body sees `saved` and `grad`.
-#define BTEN_FORMULA \
-  []([[maybe_unused]] const Recorded& saved, [[maybe_unused]] const at::Tensor& grad) -> c10::IValue

@@ -201,64 +201,50 @@ std::pair<Tensor, int64_t> indexable(const Recorded& saved, const Tensor& grad) 
   return {grad, dim < 0 ? dim + grad.dim() : dim};
 }
 
-const Gradient kWhereNotIndexed{
-    "self", {"index"},
-    BTEN_FORMULA{return call("index_fill.int_Scalar", grad, saved["dim"], saved["index"], 0);
-}  // namespace
-};  // namespace bten::ops
+c10::IValue where_not_indexed(const Recorded& saved, const Tensor& grad) {
+  return call("index_fill.int_Scalar", grad, saved["dim"], saved["index"], 0);
+}
+
+const Gradient kWhereNotIndexed{"self", {"index"}, where_not_indexed};
 
 // A slice counts once, however often the index names it.
-const Derivative kIndexFill{
-    {kWhereNotIndexed,
-     {"value", {"index"}, BTEN_FORMULA{const auto [slices, dim] = indexable(saved, grad);
-Sizes sizes(slices.dim(), 1);
-sizes[dim] = slices.sym_size(dim);
-const Tensor all = saved.tensor("index").new_ones_symint(sizes, at::kBool);
-const Tensor untouched = call("index_fill.int_Scalar", all, dim, saved["index"], false);
-return call("masked_fill.Scalar", slices, untouched, 0);
+c10::IValue index_fill_value_gradient(const Recorded& saved, const Tensor& grad) {
+  const auto [slices, dim] = indexable(saved, grad);
+  Sizes sizes(slices.dim(), 1);
+  sizes[dim] = slices.sym_size(dim);
+  const Tensor all = saved.tensor("index").new_ones_symint(sizes, at::kBool);
+  const Tensor untouched = call("index_fill.int_Scalar", all, dim, saved["index"], false);
+  return call("masked_fill.Scalar", slices, untouched, 0);
 }
-}
-}
-}
-;
 
-const Derivative kIndexCopy{
-    {kWhereNotIndexed,
-     {"source", {"index"}, BTEN_FORMULA{const auto [slices, dim] = indexable(saved, grad);
-c10::List<std::optional<Tensor>> indices;
-indices.resize(dim);
-indices.push_back(saved.tensor("index").reshape(-1));
-return call("index.Tensor", slices, indices);
-}
-}
-}
-}
-;
+const Derivative kIndexFill{{kWhereNotIndexed, {"value", {"index"}, index_fill_value_gradient}}};
 
-const Derivative kIndexSelect{
-    {{"self", {"index"},
-      BTEN_FORMULA{return call("index_add", zeros_to_scatter_into(grad, saved.sizes("self")),
-                               saved["dim"], saved["index"], grad);
+c10::IValue index_copy_source_gradient(const Recorded& saved, const Tensor& grad) {
+  const auto [slices, dim] = indexable(saved, grad);
+  c10::List<std::optional<Tensor>> indices;
+  indices.resize(dim);
+  indices.push_back(saved.tensor("index").reshape(-1));
+  return call("index.Tensor", slices, indices);
 }
-}
-}
-}
-;
 
-const Derivative kIndexAdd{{{"self", {}, BTEN_FORMULA{return grad;
+const Derivative kIndexCopy{{kWhereNotIndexed, {"source", {"index"}, index_copy_source_gradient}}};
+
+c10::IValue index_select_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("index_add", zeros_to_scatter_into(grad, saved.sizes("self")), saved["dim"],
+              saved["index"], grad);
 }
+
+const Derivative kIndexSelect{{{"self", {"index"}, index_select_gradient}}};
+
+c10::IValue index_add_source_gradient(const Recorded& saved, const Tensor& grad) {
+  const Tensor slices = call("index_select", grad, saved["dim"], saved["index"]);
+  const at::Scalar alpha = saved.scalar("alpha");
+  return is_one(alpha) ? slices
+                       : call("mul.Scalar", slices, alpha.isComplex() ? alpha.conj() : alpha);
 }
-, {
-  "source", {"index"}, BTEN_FORMULA {
-    const Tensor slices = call("index_select", grad, saved["dim"], saved["index"]);
-    const at::Scalar alpha = saved.scalar("alpha");
-    return is_one(alpha) ? slices
-                         : call("mul.Scalar", slices, alpha.isComplex() ? alpha.conj() : alpha);
-  }
-}
-}
-}
-;
+
+const Derivative kIndexAdd{
+    {{"self", {}, unchanged}, {"source", {"index"}, index_add_source_gradient}}};
 
 }  // namespace
 

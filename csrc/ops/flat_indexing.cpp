@@ -42,29 +42,25 @@ void put_(const Tensor& self, const Tensor& index, const Tensor& source, bool ac
            apart_from(launch, self, source, Overlap::Refuse), accumulate);
 }
 
-const Derivative kTake{
-    {{"self", {"index"},
-      BTEN_FORMULA{return call("put", zeros_to_scatter_into(grad, saved.sizes("self")),
-                               saved["index"], grad, true);
-}  // namespace
-}  // namespace bten::ops
+c10::IValue take_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["index"], grad, true);
 }
-}
-;
 
-const Derivative kPut{
-    {{"self", {"index"}, BTEN_FORMULA{if (saved["accumulate"].toBool()) return grad;
-return call("put", grad, saved["index"], zeros_to_scatter_into(grad, saved.sizes("index")));
+const Derivative kTake{{{"self", {"index"}, take_gradient}}};
+
+c10::IValue put_self_gradient(const Recorded& saved, const Tensor& grad) {
+  if (saved["accumulate"].toBool()) return grad;
+  return call("put", grad, saved["index"], zeros_to_scatter_into(grad, saved.sizes("index")));
 }
+
+c10::IValue put_source_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("take", grad, saved["index"]).reshape_symint(saved.sizes("source"));
 }
-, {"source", {"index"},
-   BTEN_FORMULA{return call("take", grad, saved["index"]).reshape_symint(saved.sizes("source"));
-}
-}
-,
-}
-}
-;
+
+const Derivative kPut{{
+    {"self", {"index"}, put_self_gradient},
+    {"source", {"index"}, put_source_gradient},
+}};
 
 }  // namespace
 

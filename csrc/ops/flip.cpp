@@ -24,12 +24,11 @@ Tensor flip(const Tensor& self, at::IntArrayRef dims) {
   return out;
 }
 
-const Derivative kFlip{{{"self", {}, BTEN_FORMULA{return call("flip", grad, saved["dims"]);
-}  // namespace
-}  // namespace bten::ops
+c10::IValue flip_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("flip", grad, saved["dims"]);
 }
-}
-;
+
+const Derivative kFlip{{{"self", {}, flip_gradient}}};
 
 }  // namespace
 

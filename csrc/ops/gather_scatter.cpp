@@ -106,37 +106,29 @@ void scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Te
            apart_from(launch, self, src, Overlap::Refuse));
 }
 
-const Derivative kGather{
-    {{"self", {"index"},
-      BTEN_FORMULA{const Tensor zeros = zeros_to_scatter_into(grad, saved.sizes("self"));
-if (saved["sparse_grad"].toBool()) {
-  return at::_gather_sparse_backward(zeros, saved["dim"].toInt(), saved.tensor("index"), grad);
+c10::IValue gather_gradient(const Recorded& saved, const Tensor& grad) {
+  const Tensor zeros = zeros_to_scatter_into(grad, saved.sizes("self"));
+  if (saved["sparse_grad"].toBool()) {
+    return at::_gather_sparse_backward(zeros, saved["dim"].toInt(), saved.tensor("index"), grad);
+  }
+  return call("scatter_add", zeros, saved["dim"], saved["index"], grad);
 }
-return call("scatter_add", zeros, saved["dim"], saved["index"], grad);
-}  // namespace
-}  // namespace bten::ops
-}
-}
-;
+
+const Derivative kGather{{{"self", {"index"}, gather_gradient}}};
 
 // What the index does not reach of `src` has no effect.
-const Derivative kScatterAdd{{{"self", {}, BTEN_FORMULA{return grad;
+c10::IValue scatter_add_src_gradient(const Recorded& saved, const Tensor& grad) {
+  const SymIntArrayRef sizes = saved.sizes("src");
+  const Tensor used = call("gather", grad, saved["dim"], saved["index"]);
+  if (surely_equal(used.sym_numel(), 0)) return zeros_to_scatter_into(grad, sizes);
+  if (sizes.empty() || surely_equal(sizes_of(used), sizes)) return used.reshape_symint(sizes);
+  Sizes padding;
+  for (size_t d = sizes.size(); d-- > 0;) padding.append({0, sizes[d] - sizes_of(used)[d]});
+  return at::constant_pad_nd_symint(used.reshape_symint(sizes_of(used)), padding);
 }
-}
-, {
-  "src", {"index"}, BTEN_FORMULA {
-    const SymIntArrayRef sizes = saved.sizes("src");
-    const Tensor used = call("gather", grad, saved["dim"], saved["index"]);
-    if (surely_equal(used.sym_numel(), 0)) return zeros_to_scatter_into(grad, sizes);
-    if (sizes.empty() || surely_equal(sizes_of(used), sizes)) return used.reshape_symint(sizes);
-    Sizes padding;
-    for (size_t d = sizes.size(); d-- > 0;) padding.append({0, sizes[d] - sizes_of(used)[d]});
-    return at::constant_pad_nd_symint(used.reshape_symint(sizes_of(used)), padding);
-  }
-}
-}
-}
-;
+
+const Derivative kScatterAdd{
+    {{"self", {}, unchanged}, {"src", {"index"}, scatter_add_src_gradient}}};
 
 }  // namespace
 

@@ -1,5 +1,7 @@
 #include "ops/index_list.h"
 
+#include <ATen/ops/zeros.h>
+
 #include "ops/masking.h"
 #include "ops/overlap.h"
 #include "ops/shapes.h"
@@ -27,8 +29,9 @@ IndexList::IndexList(Launch& launch, const Tensor& table, const Indices& indices
           "indexing with dtype torch.uint8 is now deprecated, please use a dtype torch.bool "
           "instead.");
     }
-    // torch's fallback for negative views does not look inside this kind of list.
+    // torch's fallbacks for negative views and zero tensors do not look inside this kind of list.
     Tensor index = given->is_neg() ? given->resolve_neg() : *given;
+    if (index._is_zerotensor()) index = at::zeros_symint(index.sym_sizes(), index.options());
     if (launch.device().is_cuda() && index.is_cpu()) index = index.to(launch.device());
     launch.check_device(index, "an index");
     const int64_t dims = is_mask(index) ? index.dim() : 1;

@@ -38,8 +38,9 @@ Index& IndexPlanner::add_index(const Tensor& values, int64_t dim, int64_t dims) 
   index.bound = index.target.count();
   index.lowest = launch_.refuses_negative_indices ? 0 : -index.bound;
   index.dimension = static_cast<int>(dim);
-  for (int64_t d = dim; d < dim + dims; ++d)
+  for (int64_t d = dim; d < dim + dims; ++d) {
     indexed_stride_ = std::max(indexed_stride_, strides[d]);
+  }
   return index;
 }
 

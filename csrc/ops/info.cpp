@@ -10,8 +10,9 @@ namespace {
 
 std::vector<std::string> supported_cpu_isas() {
   std::vector<std::string> names;
-  for (const cpu::InstructionSet& set : cpu::supported_instruction_sets())
+  for (const cpu::InstructionSet& set : cpu::supported_instruction_sets()) {
     names.push_back(set.name);
+  }
   return names;
 }
 

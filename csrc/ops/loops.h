@@ -52,6 +52,15 @@ inline at::IntArrayRef concrete(SymIntArrayRef sizes) {
   return c10::asIntArrayRefUnchecked(sizes);
 }
 
+// Expanded operands can broadcast to more elements than a loop could count.
+inline void check_countable(const Launch& launch, at::IntArrayRef sizes) {
+  int64_t count = 1;
+  for (const int64_t size : sizes) {
+    BTEN_CHECK(launch, !__builtin_mul_overflow(count, size, &count), "shape ", sizes,
+               " has too many elements");
+  }
+}
+
 // From the first element of a non-empty tensor to the end of its last.
 inline int64_t span_bytes(const Tensor& tensor) {
   int64_t last = 0;

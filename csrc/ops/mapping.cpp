@@ -96,7 +96,12 @@ void Mapping::into(Launch& launch, const Tensor& out) const {
     BTEN_CHECK(launch, expect_equal(out.sym_sizes(), sizes), "output with shape ", out.sym_sizes(),
                " doesn't match the broadcast shape ", SymIntArrayRef(sizes));
   } else if (!surely_equal(out.sym_sizes(), sizes)) {
+    // A zero divisor has to raise while `out` is still as it was.
+    const bool may_raise =
+        (op == MapOp::DivTrunc || op == MapOp::DivFloor) && at::isIntegralType(dtype, true);
+    const Tensor quotient = may_raise ? into_new(launch) : Tensor();
     resize_output(out, sizes, elementwise_strides(sizes, dtype, self, second));
+    if (may_raise) return cast_into(launch, out, quotient);
   }
   check_writable(launch, out, IfExpanded::Refuse);
   const Tensor a = apart_from(launch, out, self, Overlap::RefusePartial);

@@ -22,6 +22,7 @@ ScannedMask::ScannedMask(Launch& launch, at::IntArrayRef sizes, const Tensor& de
                          const Tensor& mask)
     : launch_(launch), dense_(dense) {
   if (std::ranges::count(sizes, 0) != 0) return;
+  check_countable(launch, sizes);
   const auto rank = static_cast<int64_t>(sizes.size());
   const ByteStrides dense_strides(dense, rank), mask_strides(mask, rank);
   int64_t row_start = rank;
@@ -76,8 +77,9 @@ Tensor nonzero_coordinates(Launch& launch, const Tensor& mask) {
   for (int64_t column = 0; launch.must_fill(out) && column < mask.dim(); ++column) {
     // A coordinate is the offset in a loop that steps by one along that dimension alone.
     plan.dense.loop.clear();
-    for (int64_t d = mask.dim() - 1; d >= 0; --d)
+    for (int64_t d = mask.dim() - 1; d >= 0; --d) {
       plan.dense.loop.add_outer(mask.size(d), {d == column});
+    }
     plan.packed = bytes_to_write(out) + column * plan.packed_elements * plan.width;
     launch.run(&Backend::list_positions, plan);
   }

@@ -98,8 +98,9 @@ Tensor masked_select_padded(const Tensor& self, const Tensor& mask, SymIntArrayR
 
 Tensor nonzero(const Tensor& self) {
   Launch launch("nonzero", self);
-  if (self.element_size() == 1 && !self.is_floating_point())
+  if (self.element_size() == 1 && !self.is_floating_point()) {
     return nonzero_coordinates(launch, self);
+  }
   const Tensor mask = launch.allocate(self.sym_sizes(), at::kBool);
   cast_into(launch, mask, self);
   return nonzero_coordinates(launch, mask);
@@ -110,41 +111,34 @@ Tensor nonzero_result(const Tensor& self, SymInt count) {
   return allocate_coordinates(Launch("nonzero", self), count, self.dim());
 }
 
-const Gradient kWhereNotMasked{
-    "self", {"mask"}, BTEN_FORMULA{return call("masked_fill.Scalar", grad, saved["mask"], 0);
-}  // namespace
-};  // namespace bten::ops
+c10::IValue where_not_masked(const Recorded& saved, const Tensor& grad) {
+  return call("masked_fill.Scalar", grad, saved["mask"], 0);
+}
+
+const Gradient kWhereNotMasked{"self", {"mask"}, where_not_masked};
 
 // Scatters a gradient back to where `self` and `mask` broadcast.
-const Gradient kToSelected{
-    "self", {"mask"},
-    BTEN_FORMULA{return call("masked_scatter", zeros_to_scatter_into(grad, saved.sizes("self")),
-                             saved["mask"], grad);
+c10::IValue to_selected(const Recorded& saved, const Tensor& grad) {
+  return call("masked_scatter", zeros_to_scatter_into(grad, saved.sizes("self")), saved["mask"],
+              grad);
 }
-}
-;
 
-const Derivative kMaskedFill{
-    {kWhereNotMasked,
-     {"value", {"mask"},
-      BTEN_FORMULA{return call("masked_fill.Scalar", grad, saved.tensor("mask").logical_not(), 0);
+const Gradient kToSelected{"self", {"mask"}, to_selected};
+
+c10::IValue masked_fill_value_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("masked_fill.Scalar", grad, saved.tensor("mask").logical_not(), 0);
 }
-}
-}
-}
-;
+
+const Derivative kMaskedFill{{kWhereNotMasked, {"value", {"mask"}, masked_fill_value_gradient}}};
 
 const Derivative kMaskedSelect{{kToSelected}};
 
+c10::IValue masked_scatter_source_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("_masked_select_padded", grad, saved["mask"], saved.sizes("source"));
+}
+
 const Derivative kMaskedScatter{
-    {kWhereNotMasked,
-     {"source", {"mask"},
-      BTEN_FORMULA{return call("_masked_select_padded", grad, saved["mask"], saved.sizes("source"));
-}
-}
-}
-}
-;
+    {kWhereNotMasked, {"source", {"mask"}, masked_scatter_source_gradient}}};
 
 }  // namespace
 

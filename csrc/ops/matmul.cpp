@@ -120,22 +120,21 @@ Tensor matmul(const Tensor& self, const Tensor& other) {
   return at::_unsafe_view_symint(call("_gemm", a, b), sizes);
 }
 
+c10::IValue gemm_self_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("matmul", grad, saved.tensor("other").mT());
+}
+
+c10::IValue gemm_other_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("matmul", saved.tensor("self").mT(), grad);
+}
+
+Tensor gemm_tangent(const Recorded& saved) {
+  return product_rule(saved, "_gemm", "self", "other");
+}
+
 const Derivative kGemm{
-    {{"self", {"other"}, BTEN_FORMULA{return call("matmul", grad, saved.tensor("other").mT());
-}  // namespace
-}  // namespace bten::ops
-, {
-  "other", {"self"}, BTEN_FORMULA {
-    return call("matmul", saved.tensor("self").mT(), grad);
-  }
-}
-}
-, [](const Recorded& saved) {
-  return call("add.Tensor", call("_gemm", saved.tangent("self"), saved["other"]),
-              call("_gemm", saved["self"], saved.tangent("other")));
-}
-}
-;
+    {{"self", {"other"}, gemm_self_gradient}, {"other", {"self"}, gemm_other_gradient}},
+    gemm_tangent};
 
 }  // namespace
 

@@ -120,22 +120,21 @@ c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
 const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};
 const Derivative kMean{{{"self", {}, spread_over_terms<Kind::Mean>}}};
 
-const Derivative kDot{{{"self", {"tensor"},
-                        BTEN_FORMULA{return call("mul.Tensor", grad, saved.tensor("tensor").conj());
-}  // namespace
-}  // namespace bten::ops
-, {
-  "tensor", {"self"}, BTEN_FORMULA {
-    return call("mul.Tensor", grad, saved.tensor("self").conj());
-  }
+c10::IValue dot_self_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("mul.Tensor", grad, saved.tensor("tensor").conj());
 }
+
+c10::IValue dot_tensor_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("mul.Tensor", grad, saved.tensor("self").conj());
 }
-, [](const Recorded& saved) {
-  return call("add.Tensor", call("dot", saved.tangent("self"), saved["tensor"]),
-              call("dot", saved["self"], saved.tangent("tensor")));
+
+Tensor dot_tangent(const Recorded& saved) {
+  return product_rule(saved, "dot", "self", "tensor");
 }
-}
-;
+
+const Derivative kDot{
+    {{"self", {"tensor"}, dot_self_gradient}, {"tensor", {"self"}, dot_tensor_gradient}},
+    dot_tangent};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 // The drop-in: replaces aten's device kernels, below autograd, by way of ops/routes.h. Destroying
 // the library that holds the replacements brings the originals back.
+#include <ATen/MemoryOverlap.h>
 #include <torch/library.h>
 
 #include <atomic>
@@ -86,7 +87,10 @@ class Detour {
 
   // False if `out` cannot take the result, which is for aten to explain.
   bool copy_out(const Tensor& result, const Tensor& out) const {
-    if (out.scalar_type() != result.scalar_type() || out.device() != result.device()) return false;
+    if (out.scalar_type() != result.scalar_type() || out.device() != result.device() ||
+        at::has_internal_overlap(out) == at::MemOverlap::Yes) {
+      return false;
+    }
     Launch launch(route_.name.c_str(), out);
     resize_output(out, result.sym_sizes(), result.sym_strides());
     check_writable(launch, out, IfExpanded::Refuse);

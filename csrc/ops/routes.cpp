@@ -30,6 +30,11 @@ bool has_plain_indices(Stack& arguments) {
   return plain;
 }
 
+// aten lets some indices into an empty tensor pass.
+bool has_elements(Stack& arguments) {
+  return arguments[0].toTensor().numel() != 0;
+}
+
 // embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)
 bool ignores_frequency(Stack& arguments) {
   return !arguments[4].toBool() && arguments[0].toTensor().dim() > 0;
@@ -80,8 +85,9 @@ class Table {
     const std::string dotted = overload.empty() ? "" : "." + overload;
     const std::string out = name + (overload == "Tensor_mode" ? ".out_mode" : ".out");
     rows.push_back({name, name + dotted, name + dotted, adapt});
-    if (forms & InPlace)
+    if (forms & InPlace) {
       rows.push_back({name, name + "_" + dotted, "_write_" + name + "_" + dotted, adapt});
+    }
     if (forms & Out) rows.push_back({name, out, "_write_" + out, adapt});
     if (forms & CopiedOut) rows.push_back({name, out, name + dotted, adapt});
   }
@@ -121,7 +127,9 @@ std::vector<Route> list_routes() {
                            "isinf", "dot", "cat"}) {
     table.add(name, "", Functional);
   }
-  for (const char* name : {"index_add", "scatter_add"}) table.add(name, "", InPlace | CopiedOut);
+  for (const char* name : {"index_add", "scatter_add"}) {
+    table.add(name, "", InPlace | CopiedOut, has_elements);
+  }
   for (const char* name : {"exp", "log", "log1p", "tan"}) table.add(name, "", InPlace | Out);
   for (const char* name : {"add", "sub", "mul", "div"}) table.add(name, "Tensor", InPlace | Out);
   table.add("div", "Tensor_mode", InPlace | Out);

@@ -73,8 +73,9 @@ Sizes Selection::result_strides(const Tensor& table) const {
   for (const Selector& selector : selectors_) {
     Sizes expanded = broadcast_strides(selector.values, entry_sizes_);
     // aten widens an int32 index after broadcasting it, which makes it dense.
-    if (selector.values.scalar_type() == at::kInt)
+    if (selector.values.scalar_type() == at::kInt) {
       expanded = strides_following(entry_sizes_, expanded);
+    }
     Sizes strides = at::detail::computeStride(entry_sizes_, expanded, viewed).value_or(operands[0]);
     for (size_t d = 0; d < sizes_.size(); ++d) {
       if (!surely_equal(viewed[d], sizes_[d])) strides[d] = 0;
@@ -94,7 +95,9 @@ bool Selection::is_empty(const Launch& launch, const Tensor& table) const {
                    c10::str("index is out of bounds for dimension ", selector.dim, " with size 0"));
     }
   }
-  return table.numel() == 0;
+  if (table.numel() == 0) return true;
+  check_countable(launch, concrete(sizes_));
+  return false;
 }
 
 void Selection::gather(Launch& launch, const Tensor& table, const Tensor& data) const {

@@ -69,8 +69,9 @@ bool broadcasts_to(SymIntArrayRef sizes, SymIntArrayRef target) {
 
 Sizes contiguous_strides(SymIntArrayRef sizes) {
   Sizes strides(sizes.size(), 1);
-  for (size_t d = sizes.size(); d > 1; --d)
+  for (size_t d = sizes.size(); d > 1; --d) {
     strides[d - 2] = strides[d - 1] * at_least_one(sizes[d - 1]);
+  }
   return strides;
 }
 
@@ -128,8 +129,9 @@ Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands) {
 Sizes elementwise_strides(SymIntArrayRef sizes, ScalarType type, const Tensor& a, const Tensor& b) {
   const Tensor& other = b.defined() ? b : a;
   if (surely_equal(a.sym_sizes(), other.sym_sizes())) {
-    if (a.is_contiguous_or_false() && other.is_contiguous_or_false())
+    if (a.is_contiguous_or_false() && other.is_contiguous_or_false()) {
       return contiguous_strides(sizes);
+    }
     if (surely_equal(a.sym_strides(), other.sym_strides())) return preserved_strides(a);
   }
   // aten converts the operands first on the CPU, and inside the kernel on a GPU.

@@ -92,58 +92,53 @@ Tensor secant_squared(const Tensor& tangent) {
   return one_plus(times(tangent, tangent));
 }
 
-const Derivative kExp{
-    {{"self", {"result"}, BTEN_FORMULA{return times(grad, saved.tensor("result").conj());
-}  // namespace
-}  // namespace bten::ops
+c10::IValue exp_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(grad, saved.tensor("result").conj());
 }
-, [](const Recorded& saved) { return times(saved.tangent("self"), call("exp", saved["self"])); }
-}
-;
 
-const Derivative kLog{
-    {{"self", {"self"}, BTEN_FORMULA{return over(grad, saved.tensor("self").conj());
+Tensor exp_tangent(const Recorded& saved) {
+  return times(saved.tangent("self"), call("exp", saved["self"]));
 }
-}
-}
-, [](const Recorded& saved) { return over(saved.tangent("self"), saved.tensor("self")); }
-}
-;
 
-const Derivative kLog1p{
-    {{"self", {"self"}, BTEN_FORMULA{return over(grad, one_plus(saved.tensor("self")).conj());
-}
-}
-}
-, [](const Recorded& saved) { return over(saved.tangent("self"), one_plus(saved.tensor("self"))); }
-}
-;
+const Derivative kExp{{{"self", {"result"}, exp_gradient}}, exp_tangent};
 
-const Derivative kTan{
-    {{"self", {"result"},
-      BTEN_FORMULA{return times(grad, secant_squared(saved.tensor("result")).conj());
+c10::IValue log_gradient(const Recorded& saved, const Tensor& grad) {
+  return over(grad, saved.tensor("self").conj());
 }
+
+Tensor log_tangent(const Recorded& saved) {
+  return over(saved.tangent("self"), saved.tensor("self"));
 }
+
+const Derivative kLog{{{"self", {"self"}, log_gradient}}, log_tangent};
+
+c10::IValue log1p_gradient(const Recorded& saved, const Tensor& grad) {
+  return over(grad, one_plus(saved.tensor("self")).conj());
 }
-, [](const Recorded& saved) {
+
+Tensor log1p_tangent(const Recorded& saved) {
+  return over(saved.tangent("self"), one_plus(saved.tensor("self")));
+}
+
+const Derivative kLog1p{{{"self", {"self"}, log1p_gradient}}, log1p_tangent};
+
+c10::IValue tan_gradient(const Recorded& saved, const Tensor& grad) {
+  return times(grad, secant_squared(saved.tensor("result")).conj());
+}
+
+Tensor tan_tangent(const Recorded& saved) {
   return times(saved.tangent("self"), secant_squared(call("tan", saved["self"])));
 }
-}
-;
 
-const Derivative kCast{{{"self", {}, BTEN_FORMULA{return grad;
-}
-}
-}
-}
-;
+const Derivative kTan{{{"self", {"result"}, tan_gradient}}, tan_tangent};
 
-const Derivative kConjugate{{{"self", {}, BTEN_FORMULA{return call("conj_physical", grad);
+const Derivative kCast{{{"self", {}, unchanged}}};
+
+c10::IValue conjugate_gradient(const Recorded&, const Tensor& grad) {
+  return call("conj_physical", grad);
 }
-}
-}
-}
-;
+
+const Derivative kConjugate{{{"self", {}, conjugate_gradient}}};
 
 template <MapOp Op>
 void define_predicate(torch::Library& library) {

@@ -64,12 +64,7 @@ Tensor copy_contiguously(const Tensor& self) {
   return contiguous_copy(launch, self, self.sym_sizes());
 }
 
-const Derivative kCopy{{{"self", {}, BTEN_FORMULA{return grad;
-}  // namespace
-}  // namespace bten::ops
-}
-}
-;
+const Derivative kCopy{{{"self", {}, unchanged}}};
 
 }  // namespace
 
@@ -78,6 +73,10 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   define_composite<reshape>(library, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)");
   define_composite<flatten>(
       library, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)");
+  // vmap can loop over any other composite, but not over one that returns a view.
+  library.impl("reshape", c10::DispatchKey::FuncTorchBatchedDecomposition, TORCH_FN(reshape));
+  library.impl("flatten.using_ints", c10::DispatchKey::FuncTorchBatchedDecomposition,
+               TORCH_FN(flatten));
   // A view keeps the conjugate and negative bits.
   for (const char* name : {"reshape", "flatten.using_ints"}) {
     library.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());

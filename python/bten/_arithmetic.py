@@ -79,12 +79,12 @@ def div(
     """Return `input / other`, in `out` if given.
 
     With no `rounding_mode`, integers give the default floating dtype. "trunc" rounds toward zero
-    and "floor" downward, both keeping the dtype; neither can be combined with `out`.
+    and "floor" downward, both keeping the dtype.
     """
     if out is not None:
-        if rounding_mode is not None:
-            raise ValueError(f"bten.div: rounding_mode={rounding_mode!r} does not take out=")
-        return ops.div.out(input, _as_tensor(other, input), out=out)
+        return ops.div.out_mode(
+            input, _as_tensor(other, input), rounding_mode=rounding_mode, out=out
+        )
     op = ops.div.Tensor_mode if isinstance(other, Tensor) else ops.div.Scalar_mode
     return op(input, other, rounding_mode=rounding_mode)
 

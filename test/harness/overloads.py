@@ -25,5 +25,6 @@ WITHOUT_TWIN = ("cast", "fast_exp", "fast_log", "fast_log1p", "fast_tan")
 
 IN_PLACE = {op: op.replace(".", "_.") if "." in op else op + "_" for op in _WITH_IN_PLACE.split()}
 OUT = {op: op.partition(".")[0] + ".out" for op in _WITH_OUT.split()}
+OUT["div.Tensor_mode"] = "div.out_mode"
 FUNCTIONAL = (*IN_PLACE, *_FUNCTIONAL_ONLY.split(), *WITHOUT_TWIN)
 ALL = (*FUNCTIONAL, *IN_PLACE.values(), *OUT.values(), *LOSS_SCALING)

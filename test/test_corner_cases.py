@@ -1,0 +1,85 @@
+"""Inputs and transforms that the operator table does not reach."""
+
+import pytest
+import torch
+from torch import tensor
+from torch.autograd import forward_ad
+from torch.testing import assert_close
+
+import bten
+
+aten, ops = torch.ops.aten, torch.ops.bten
+INF = float("inf")
+
+
+@pytest.mark.parametrize("varies", [0, 1])
+@pytest.mark.parametrize("name", ["mul", "div", "dot"])
+def test_a_constant_operand_adds_nothing_to_the_tangent(name, varies):
+    operands = [tensor([2.0, 2.0]), tensor([2.0, 2.0])]
+    operands[varies] = tensor([INF, 1.0])
+
+    def tangent(namespace):
+        def f(x):
+            return getattr(namespace, name)(*operands[:varies], x, *operands[varies + 1 :])
+
+        return torch.func.jvp(f, (operands[varies],), (torch.ones(2),))[1]
+
+    assert tangent(ops).isfinite().all()
+    assert_close(tangent(ops), tangent(aten))
+
+
+@pytest.mark.parametrize("name", ["exp_", "log_", "tan_", "mul_", "div_"])
+def test_the_tangent_of_an_in_place_call_has_a_gradient(name):
+    def gradient(namespace):
+        x = tensor([0.5, 1.25], requires_grad=True)
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x, tensor([1.0, 3.0]))
+            others = [dual * dual] if name in ("mul_", "div_") else []
+            result = getattr(namespace, name)(dual * 1, *others)
+            return torch.autograd.grad(forward_ad.unpack_dual(result).tangent.sum(), x)
+
+    assert_close(gradient(ops), gradient(aten))
+
+
+def test_vmap_reaches_through_views():
+    x = torch.arange(24.0).view(2, 3, 4)
+    assert torch.equal(torch.vmap(bten.flatten)(x), x.flatten(1))
+    assert torch.equal(torch.vmap(lambda m: bten.reshape(m.t(), [-1]))(x), x.mT.flatten(1))
+
+
+def test_duplicates_in_a_transposed_index_go_in_row_major_order():
+    index, values = tensor([[0, 1], [1, 2]]).t(), tensor([[1.0, 2.0], [3.0, 4.0]]).t()
+    assert bten.index_put(torch.zeros(3), [index], values).tolist() == [1, 2, 4]
+    assert bten.put(torch.zeros(3), index, values).tolist() == [1, 2, 4]
+
+
+def test_a_row_of_more_bytes_than_int64_counts():
+    assert bten.masked_select(torch.zeros(1).expand(2**62), tensor(False)).shape == (0,)
+
+
+def test_operands_that_broadcast_past_int64_are_refused():
+    across, down = (torch.zeros(1, dtype=torch.long).expand(s) for s in ([2**40], [2**40, 1]))
+    with pytest.raises(RuntimeError, match="too many elements"):
+        bten.index_put_(torch.zeros(2, 2), [across, down], tensor(1.0))
+    with pytest.raises(RuntimeError, match="too many elements"):
+        bten.masked_select(across, tensor(True).expand(down.shape))
+
+
+def test_a_zero_tensor_as_an_index():
+    zeros = torch._efficientzerotensor(5, dtype=torch.long)
+    assert bten.index(tensor([7.0, 8.0, 9.0]), [zeros]).tolist() == [7] * 5
+
+
+def test_a_zero_divisor_leaves_out_unresized():
+    out = torch.empty(0, dtype=torch.long)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        bten.div(tensor([4, 6]), tensor([2, 0]), rounding_mode="floor", out=out)
+    assert out.shape == (0,)
+    assert bten.div(tensor([4, -7]), 2, rounding_mode="floor", out=out).tolist() == [2, -4]
+
+
+def test_the_drop_in_accepts_what_aten_accepts():
+    with bten.enabled():
+        assert torch.add(1.5, 2.5).dtype == torch.float32
+        assert torch.zeros(0, 3).index_add_(0, tensor([0]), torch.zeros(1, 3)).shape == (0, 3)
+        assert torch.sum(torch.zeros(2, 3), 1, out=torch.ones(1).expand(2)).tolist() == [0, 0]
