@@ -123,6 +123,7 @@ every_program = pytest.mark.parametrize(
 
 
 @every_program
+@pytest.mark.filterwarnings("error:Using `self`")
 @dynamo_config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True)
 @inductor_config.patch(fx_graph_cache=False, compile_threads=1)
 @functorch_config.patch(enable_autograd_cache=False)

@@ -1,5 +1,5 @@
 // torch.compile cannot trace a custom kernel that returns the tensor it wrote to. So an operator
-// with such a schema is a composite over a private twin, `_write_<name>`, that returns nothing and
+// that writes is a composite over a private twin, `_write_<name>`, that returns nothing and
 // has the kernels.
 #include "ops/registry.h"
 
@@ -25,6 +25,16 @@ size_t result_position(const c10::FunctionSchema& schema) {
   return schema.arguments().back().is_out() ? schema.arguments().size() - 1 : 0;
 }
 
+// torch.compile warns of a writing operator that has an argument named `self`.
+c10::FunctionSchema without_self(const c10::FunctionSchema& schema) {
+  std::vector<c10::Argument> arguments = schema.arguments();
+  c10::Argument& self = arguments.front();
+  const c10::AliasInfo* alias = self.alias_info();
+  self = c10::Argument("input", self.type(), std::nullopt, std::nullopt, false,
+                       alias != nullptr ? std::optional(*alias) : std::nullopt);
+  return schema.cloneWithArguments(std::move(arguments));
+}
+
 class CallTwin final : public c10::OperatorKernel {
  public:
   explicit CallTwin(const c10::OperatorHandle& twin) : twin_(twin) {}
@@ -32,7 +42,7 @@ class CallTwin final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
     c10::IValue result = arguments_of(op, *stack)[result_position(op.schema())];
     twin_.callBoxed(stack);
-    stack->push_back(std::move(result));
+    if (!op.schema().returns().empty()) stack->push_back(std::move(result));
   }
 
  private:
@@ -127,13 +137,13 @@ void define_with(torch::Library& library, const std::string& text, CppFunction (
   const std::string& name = schema.name();
   const std::string functional =
       with_overload(name.substr(0, name.find_last_not_of('_') + 1), schema);
-  if (!schema.is_mutable() || schema.returns().empty()) {
+  if (!schema.is_mutable()) {
     return register_kernels(library, schema, functional, driver, traits);
   }
   const std::string twin_name = "_write_" + name.substr(name.find_first_not_of('_'));
   const c10::FunctionSchema twin =
       schema.cloneWithName(twin_name, schema.overload_name()).cloneWithReturns({});
-  library.def(c10::FunctionSchema(twin), std::as_const(tags));
+  library.def(without_self(twin), std::as_const(tags));
   register_kernels(library, twin, functional, driver, traits);
   auto forward = std::make_unique<CallTwin>(find_operator("bten", with_overload(twin_name, twin)));
   library.impl(with_overload(name, schema).c_str(),

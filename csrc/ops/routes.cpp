@@ -102,7 +102,7 @@ std::vector<Route> list_routes() {
       {"index_put", "_index_put_impl_", "_write_index_put_", has_plain_indices},
       {"index_copy", "index_copy", "_strict_index_copy", has_int64_index<2>},
       {"index_copy", "index_copy.out", "_strict_index_copy", has_int64_index<2>},
-      {"index_copy", "index_copy_", "_strict_index_copy_", has_int64_index<2>},
+      {"index_copy", "index_copy_", "_write_strict_index_copy_", has_int64_index<2>},
       {"index_add", "embedding_dense_backward", "_embedding_gradient", ignores_frequency},
       {"sum", "sum.dim_IntList", "sum.dim_IntList"},
       {"sum", "sum.IntList_out", "sum.dim_IntList", takes_dtype_from_out},
