@@ -55,6 +55,11 @@ struct ScatterShare : Share {
   }
 
  private:
+  bool owns_all() const { return end_hash_ - first_hash_ == kHashes; }
+  // Packs the owned entries of `to` and `from`. place(i) gives the vector of `to` at i.
+  template <class Place>
+  int64_t keep_owned(int64_t count, int64_t* to, int64_t* from, const Place& place) const;
+
   // Whether the share is a whole plan whose offsets are cheaper to compute than to list.
   bool reads_one_plain_index() const;
 
