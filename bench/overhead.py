@@ -38,7 +38,7 @@ def main() -> None:
             with bten.enabled():
                 on = min(on, microseconds(call))
         table.add_row(name, f"{off:.2f}", f"{on:.2f}", f"{on - off:+.2f}")
-    Console().print(table)
+    Console(markup=False).print(table)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,10 @@ class Detour {
     const std::span<c10::IValue> arguments = arguments_of(aten_, *stack);
     std::optional<c10::IValue> result;
     const bool wanted = !bypassed && (insists || !on_standby.load(std::memory_order_relaxed));
-    if (wanted && has_plain_tensors(arguments)) result = try_bten(arguments);
+    if (wanted && (route_.adapt == nullptr || route_.adapt(arguments)) &&
+        has_plain_tensors(arguments)) {
+      result = try_bten(arguments);
+    }
     if (!result) return original_->callBoxed(aten_, keys, stack);
     ++rerouted_calls;
     torch::jit::drop(*stack, arguments.size());
@@ -67,9 +70,7 @@ class Detour {
  private:
   std::optional<c10::IValue> try_bten(std::span<const c10::IValue> arguments) const {
     const bool has_out = aten_.schema().arguments().back().is_out();
-    Stack stack(arguments.begin(), arguments.end());
-    if (route_.adapt != nullptr && !route_.adapt(stack)) return std::nullopt;
-    stack.resize(bten_.schema().arguments().size());
+    Stack stack(arguments.begin(), arguments.begin() + std::ssize(bten_.schema().arguments()));
     try {
       bten_.callBoxedForDispatchKey(key_, stack);
     } catch (const c10::NotImplementedError&) {

@@ -11,17 +11,17 @@ namespace bten::ops {
 namespace {
 
 using at::Tensor;
-using torch::jit::Stack;
+using Arguments = std::span<c10::IValue>;
 
 // bten takes int32 here, but aten's refusal has to stay.
 template <int Position>
-bool has_int64_index(Stack& arguments) {
+bool has_int64_index(Arguments arguments) {
   return arguments[Position].toTensor().scalar_type() == at::kLong;
 }
 
 // aten ignores a 0-d mask beside other indices, refuses a lone uint8 one with one value, and warns
 // in its own words.
-bool has_plain_indices(Stack& arguments) {
+bool has_plain_indices(Arguments arguments) {
   bool plain = true;
   for_each_tensor(arguments[1], [&](const Tensor& index) {
     const at::ScalarType type = index.scalar_type();
@@ -31,17 +31,17 @@ bool has_plain_indices(Stack& arguments) {
 }
 
 // aten lets some indices into an empty tensor pass.
-bool has_elements(Stack& arguments) {
+bool has_elements(Arguments arguments) {
   return arguments[0].toTensor().numel() != 0;
 }
 
 // embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)
-bool ignores_frequency(Stack& arguments) {
+bool ignores_frequency(Arguments arguments) {
   return !arguments[4].toBool() && arguments[0].toTensor().dim() > 0;
 }
 
 // `sum.IntList_out` and `mean.out` add in the dtype of `out`, unless they are given that one.
-bool takes_dtype_from_out(Stack& arguments) {
+bool takes_dtype_from_out(Arguments arguments) {
   const at::ScalarType type = arguments.back().toTensor().scalar_type();
   c10::IValue& dtype = arguments[3];
   if (dtype.isNone()) dtype = type;
@@ -49,7 +49,7 @@ bool takes_dtype_from_out(Stack& arguments) {
 }
 
 // _to_copy(self, dtype, layout, device, pin_memory, non_blocking, memory_format)
-bool only_changes_dtype(Stack& arguments) {
+bool only_changes_dtype(Arguments arguments) {
   const Tensor& self = arguments[0].toTensor();
   const auto format = arguments[6].toOptional<c10::MemoryFormat>();
   return !arguments[1].isNone() &&
@@ -60,14 +60,14 @@ bool only_changes_dtype(Stack& arguments) {
 }
 
 // The clone under contiguous() and reshape(). aten copies a contiguous tensor as fast.
-bool rearranges(Stack& arguments) {
+bool rearranges(Arguments arguments) {
   return arguments[1].toOptional<c10::MemoryFormat>() == c10::MemoryFormat::Contiguous &&
          !arguments[0].toTensor().is_contiguous();
 }
 
 // mm or bmm, of a dtype that bten never hands back to torch's BLAS.
 template <int Rank>
-bool is_own_product(Stack& arguments) {
+bool is_own_product(Arguments arguments) {
   const Tensor &a = arguments[0].toTensor(), &b = arguments[1].toTensor();
   const at::ScalarType type = a.scalar_type();
   const bool is_own =

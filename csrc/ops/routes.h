@@ -10,9 +10,9 @@
 namespace bten::ops {
 
 struct Route {
-  // Fits aten's arguments to bten's schema, or returns false to leave the call to aten. Arguments
-  // past the end of bten's schema are dropped afterwards.
-  using Adapt = bool (*)(torch::jit::Stack& arguments);
+  // False to leave the call to aten. It may spell out a default, since aten may get the arguments
+  // too. Those past the end of bten's schema are dropped afterwards.
+  using Adapt = bool (*)(std::span<c10::IValue> arguments);
 
   std::string name;  // what only= and exclude= call it
   std::string aten;
