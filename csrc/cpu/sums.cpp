@@ -23,6 +23,16 @@ BTEN_INLINE V add_halves(V a, V b) {
   }
 }
 
+// Adds the upper half of `Count` registers to the lower, until one is left.
+template <int Count, int Step = 1, class V>
+BTEN_INLINE V add_registers(const V* sums) {
+  if constexpr (Step == Count) {
+    return *sums;
+  } else {
+    return plus(add_registers<Count, 2 * Step>(sums), add_registers<Count, 2 * Step>(sums + Step));
+  }
+}
+
 template <class T, Term Kind>
 struct Summer {
   using Sum = Total<T, DeviceKind::Cpu>;
@@ -58,16 +68,14 @@ struct Summer {
   static BTEN_INLINE V sum_lanes(const char* a, const char* b, int64_t length) {
     constexpr int kVectors = 256 / kVectorBytes / (kIsComplex<T> ? 2 : 1);
     constexpr int64_t kStep = kVectors * kCount;
-    V sums[kVectors] = {};
-    int64_t i = 0;
-    if (length >= kStep) {
+    int64_t i = length >= kStep ? kStep : 0;
+    V sums[kVectors];
+    BTEN_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[v] = i != 0 ? terms(a, b, v * kCount, Whole{}) : V{};
+    for (; i + kStep <= length; i += kStep) {
       BTEN_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
-      for (i = kStep; i + kStep <= length; i += kStep) {
-        BTEN_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
-        }
+      for (int v = 0; v < kVectors; ++v) {
+        sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
       }
     }
     if (i < length) {
@@ -80,12 +88,7 @@ struct Summer {
         }
       }
     }
-    BTEN_UNROLL
-    for (int half = kVectors / 2; half > 0; half /= 2) {
-      BTEN_UNROLL
-      for (int v = 0; v < half; ++v) sums[v] = plus(sums[v], sums[v + half]);
-    }
-    return sums[0];
+    return add_registers<kVectors>(sums);
   }
 
   // Goes on halving the lanes of `Rows` rows, which share a register as they shrink.
