@@ -13,6 +13,7 @@ CSRC = Path("csrc")
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
 # The files of csrc/cpu that are not kernels.
 COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/threads.cpp"]
+BUNDLES = 2
 
 E4M3FN_SATURATES = not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan()
 DEFINES = [f"-DBTEN_E4M3FN_SATURATES={int(E4M3FN_SATURATES)}"]
@@ -55,21 +56,32 @@ def generated(path: Path, text: str) -> Path:
     return path
 
 
+def including(name: str, sources: list[Path], preamble: str = "") -> Path:
+    includes = "".join(f'#include "{source.relative_to(CSRC)}"\n' for source in sources)
+    return generated(Path(f"build/sources/{name}.cpp"), preamble + includes)
+
+
+def operator_sources() -> list[Path]:
+    """A few bundles, since torch's headers take far longer to compile than any one file."""
+    files = [*sorted(CSRC.glob("ops/*.cpp")), *COMPILED_ONCE]
+    return [including(f"all_ops_{i}", files[i::BUNDLES]) for i in range(BUNDLES)]
+
+
 def kernel_sources() -> list[Path]:
     """A small file for each kernel file and instruction set, since a source is compiled once."""
-    sources = []
-    for kernel in sorted(set(CSRC.glob("cpu/*.cpp")) - set(COMPILED_ONCE)):
-        for level, name in enumerate(INSTRUCTION_SETS):
-            text = (
-                f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
-                f'#include "cpu/{kernel.name}"\n'
-            )
-            sources.append(generated(Path(f"build/kernels/{kernel.stem}_{name}.cpp"), text))
-    return sources
+    return [
+        including(
+            f"{kernel.stem}_{name}",
+            [kernel],
+            f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n",
+        )
+        for kernel in sorted(set(CSRC.glob("cpu/*.cpp")) - set(COMPILED_ONCE))
+        for level, name in enumerate(INSTRUCTION_SETS)
+    ]
 
 
 def library() -> object:
-    sources = [*sorted(CSRC.glob("ops/*.cpp")), *COMPILED_ONCE, *kernel_sources()]
+    sources = [*operator_sources(), *kernel_sources()]
     extension, defines = CppExtension, DEFINES
     if builds_cuda():
         sources += [*sorted(CSRC.glob("cuda/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]

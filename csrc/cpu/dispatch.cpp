@@ -26,8 +26,7 @@ std::vector<InstructionSet> detect() {
       __builtin_cpu_supports("bmi2")) {
     sets.push_back({"avx2", &avx2::kBackend});
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
-        __builtin_cpu_supports("avx512vbmi2")) {
+        __builtin_cpu_supports("avx512vl")) {
       sets.push_back({"avx512", &avx512::kBackend});
     }
   }
@@ -61,8 +60,7 @@ const InstructionSet& chosen_instruction_set() {
 
 bool has_bfloat16_instructions() {
 #ifdef __x86_64__
-  return chosen_instruction_set().backend == &avx512::kBackend &&
-         __builtin_cpu_supports("avx512bf16");
+  return __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif

@@ -28,17 +28,17 @@ BTEN_INLINE int64_t count_nonzero(const char* mask, int64_t count) {
   return total + std::popcount(nonzero_bits(mask + i, count - i));
 }
 
-// For each pattern of a group's bits, the byte shuffle that packs or spreads it. When spreading,
-// a byte that stays as it is has its top bit set.
-template <int Width, int Group, bool Spread>
+// For each pattern of a group's bits, the shuffle that packs or spreads it, where an element is
+// `Parts` lanes. When spreading, a lane that stays as it is has its top bit set.
+template <int Parts, int Group, bool Spread>
 inline constexpr auto kPackingShuffles = [] {
-  std::array<std::array<uint8_t, 16>, 1 << Group> shuffles{};
+  std::array<std::array<uint8_t, Parts * Group>, 1 << Group> shuffles{};
   for (int bits = 0; bits < 1 << Group; ++bits) {
     shuffles[bits].fill(0x80);
-    for (int lane = 0, packed = 0; lane < Group; ++lane) {
-      if ((bits >> lane & 1) == 0) continue;
-      for (int byte = lane * Width; byte < (lane + 1) * Width; ++byte, ++packed) {
-        shuffles[bits][Spread ? byte : packed] = Spread ? packed : byte;
+    for (int element = 0, packed = 0; element < Group; ++element) {
+      if ((bits >> element & 1) == 0) continue;
+      for (int lane = element * Parts; lane < (element + 1) * Parts; ++lane, ++packed) {
+        shuffles[bits][Spread ? lane : packed] = Spread ? packed : lane;
       }
     }
   }
@@ -76,39 +76,42 @@ struct Packer {
   }
 
  private:
-#if BTEN_AVX512
-  static constexpr int kGroup = kVectorBytes / Width;
-
-  // In registers: the forms that compress to memory are slow on AMD processors.
-  template <bool Spread>
-  static BTEN_INLINE void move_group(char* dense, char* packed, uint64_t bits) {
-    const auto all = load<__m512i>(dense);
-#define BTEN_MOVE_GROUP(lane)                                                     \
-  if constexpr (8 * Width == (lane) && Spread) {                                  \
-    store(dense, _mm512_mask_expand_epi##lane(all, bits, load<__m512i>(packed))); \
-  } else if constexpr (8 * Width == (lane)) {                                     \
-    store(packed, _mm512_mask_compress_epi##lane(all, bits, all));                \
-  }
-    BTEN_MOVE_GROUP(8) BTEN_MOVE_GROUP(16) BTEN_MOVE_GROUP(32) BTEN_MOVE_GROUP(64)
-#undef BTEN_MOVE_GROUP
-  }
-#else
-  static constexpr int kGroup = std::min(8, 16 / Width);
+  // Whether a group is a whole register, moved in lanes of four bytes.
+  static constexpr bool kInFours = kVectorBytes > 16 && Width >= 4;
+  static constexpr int kGroup = kInFours ? kVectorBytes / Width : std::min(8, 16 / Width);
 
   template <bool Spread>
   static BTEN_INLINE void move_group(char* dense, char* packed, uint64_t bits) {
-    using Bytes = Vec<uint8_t, kGroup * Width>;
-    const auto picks = load<ShuffleBytes>(kPackingShuffles<Width, kGroup, Spread>[bits].data());
-    const auto all = resize_bytes<ShuffleBytes>(load<Bytes>(dense));
-    if constexpr (Spread) {
-      const auto spread = shuffle_bytes(resize_bytes<ShuffleBytes>(load<Bytes>(packed)), picks);
-      store(dense,
-            resize_bytes<Bytes>(reinterpret<Signed<ShuffleBytes>>(picks) < 0 ? all : spread));
+    if constexpr (!kInFours) {
+      using Bytes = Vec<uint8_t, kGroup * Width>;
+      const auto read = [](const void* from)
+                            BTEN_LAMBDA { return resize_bytes<SixteenBytes>(load<Bytes>(from)); };
+      const SixteenBytes picks = read(kPackingShuffles<Width, kGroup, Spread>[bits].data());
+      SixteenBytes moved = pick_bytes(read(Spread ? packed : dense), picks);
+      if (Spread) moved = reinterpret<Signed<SixteenBytes>>(picks) < 0 ? read(dense) : moved;
+      store(Spread ? dense : packed, resize_bytes<Bytes>(moved));
     } else {
-      store(packed, resize_bytes<Bytes>(shuffle_bytes(all, picks)));
+#if BTEN_AVX512
+      // In registers: the forms that compress to memory are slow on AMD processors.
+      const auto all = load<__m512i>(dense);
+      if constexpr (Spread) {
+        const auto next = load<__m512i>(packed);
+        store(dense, Width == 4 ? _mm512_mask_expand_epi32(all, bits, next)
+                                : _mm512_mask_expand_epi64(all, bits, next));
+      } else {
+        store(packed, Width == 4 ? _mm512_mask_compress_epi32(all, bits, all)
+                                 : _mm512_mask_compress_epi64(all, bits, all));
+      }
+#elif BTEN_AVX2
+      using Fours = Vec<uint32_t>;
+      const auto picks = convert<int32_t>(
+          load<Like<int8_t, Fours>>(kPackingShuffles<Width / 4, kGroup, Spread>[bits].data()));
+      const Fours moved =
+          pick_lanes(load<Fours>(Spread ? packed : dense), reinterpret<Fours>(picks));
+      store(Spread ? dense : packed, Spread ? (picks < 0 ? load<Fours>(dense) : moved) : moved);
+#endif
     }
   }
-#endif
 };
 
 // Packs the offsets of an OffsetBuffer in place: call it for each word in turn.

@@ -167,9 +167,10 @@ BTEN_INLINE V zip(V a, V b) {
 // 0, 1, 2, ...
 template <class V>
 BTEN_INLINE V lane_numbers() {
-  V numbers{};
-  for (int i = 0; i < kLanes<V>; ++i) numbers[i] = static_cast<Lane<V>>(i);
-  return numbers;
+  return []<int... I>(std::integer_sequence<int, I...>) BTEN_LAMBDA {
+    return V{I...};
+  }
+  (std::make_integer_sequence<int, kLanes<V>>{});
 }
 
 // The sign bit of each lane, and so the truth of each lane of a comparison.
@@ -218,11 +219,6 @@ BTEN_INLINE V multiply_add(V a, V b, V c) {
   }
 }
 
-template <class T, int Step>
-struct LowPartOfEach {
-  static constexpr int at(int i) { return i * Step % (kVectorBytes / static_cast<int>(sizeof(T))); }
-};
-
 // Integer lanes to integer lanes of another width, at most one register on either side.
 template <class T, class V>
 BTEN_INLINE Like<T, V> resize_lanes(V x) {
@@ -244,19 +240,24 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
 #undef BTEN_WIDEN
 #endif
 #if BTEN_AVX512
-  if constexpr (sizeof(V) == kVectorBytes && kTo < kFrom) {
-    const auto parts = reinterpret<Vec<T>>(x);
-    return resize_bytes<To>(shuffle<LowPartOfEach<T, kFrom / kTo>>(parts, parts));
+#define BTEN_NARROW(from, to)                                                  \
+  if constexpr (sizeof(V) == kVectorBytes && kFrom == (from) && kTo == (to)) { \
+    return resize_bytes<To>(_mm512_cvtepi##from##_epi##to(in_register(x)));    \
   }
+  BTEN_NARROW(16, 8)
+  BTEN_NARROW(32, 8)
+  BTEN_NARROW(64, 8)
+  BTEN_NARROW(32, 16)
+  BTEN_NARROW(64, 16)
+  BTEN_NARROW(64, 32)
+#undef BTEN_NARROW
 #elif BTEN_AVX2
   if constexpr (sizeof(V) == kVectorBytes && kTo < kFrom) {
     // Bytes move only within a half, so each half packs its own and then the two are joined.
     constexpr int kHalfBytes = sizeof(To) / 2;
-    Vec<uint8_t> picks{};
-    for (int i = 0; i < kVectorBytes; ++i) {
-      const int byte = i % kHalfBytes;
-      picks[i] = byte / (kTo / 8) * (kFrom / 8) + byte % (kTo / 8);
-    }
+    constexpr uint8_t kToBytes = sizeof(T), kFromBytes = sizeof(Lane<V>);
+    const auto byte = lane_numbers<Vec<uint8_t>>() % uint8_t{kHalfBytes};
+    const Vec<uint8_t> picks = byte / kToBytes * kFromBytes + byte % kToBytes;
     using Half = Vec<UnsignedOfWidth<kHalfBytes>, 16 / kHalfBytes>;
     const __m256i packed = _mm256_shuffle_epi8(in_register(x), in_register(picks));
     return resize_bytes<To>(zip<0>(reinterpret<Half>(_mm256_castsi256_si128(packed)),

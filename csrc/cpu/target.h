@@ -40,7 +40,7 @@
 #pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
 #elif BTEN_AVX512
 #pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2")
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 
 // A lambda in a hot loop.

@@ -72,29 +72,30 @@ TileCopier::TileCopier(int64_t cell, Step column, Step row, int64_t columns, int
 }
 
 bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
-  if (!kHasByteShuffle || cells > kShuffleBytes || unit.to <= 0 || column_.to <= 0) return false;
+  if (!kHasByteShuffle || cells > kVectorBytes || unit.to <= 0 || column_.to <= 0) return false;
   const int64_t to_span = (cells - 1) * column_.to + cell_;
   const int64_t from_span = (cells - 1) * std::abs(column_.from) + cell_;
   const int64_t from_step = std::abs(unit.from);
-  if (std::max(to_span, from_span) > kShuffleBytes || unit.to < to_span) return false;
+  if (std::max(to_span, from_span) > kVectorBytes || unit.to < to_span) return false;
   // Without masked stores, a store must not cover bytes that belong to others.
   shuffle_.is_dense = unit.to == cells * cell_;
   if (!BTEN_AVX512 && !shuffle_.is_dense) return false;
 
-  int64_t units = (kShuffleBytes - to_span) / unit.to + 1;
-  if (from_step != 0) units = std::min(units, (kShuffleBytes - from_span) / from_step + 1);
+  int64_t units = (kVectorBytes - to_span) / unit.to + 1;
+  if (from_step != 0) units = std::min(units, (kVectorBytes - from_span) / from_step + 1);
   if (units * cells < 3) return false;
 
   // The load starts or ends at the first unit, so that what it reads in excess is later units.
   const int64_t unit_low = std::min<int64_t>(0, (cells - 1) * column_.from);
-  shuffle_.read_offset = unit.from >= 0 ? unit_low : unit_low + from_span - kShuffleBytes;
+  shuffle_.read_offset = unit.from >= 0 ? unit_low : unit_low + from_span - kVectorBytes;
+  shuffle_.in_fours = (cell_ | unit.to | unit.from | column_.to | column_.from) % 4 == 0;
   shuffle_.units = units;
   shuffle_.cells = cells;
   shuffle_.step = unit;
   shuffle_.spare_units =
-      1 + divide_up(kShuffleBytes, from_step != 0 ? std::min(from_step, unit.to) : unit.to);
+      1 + divide_up(kVectorBytes, from_step != 0 ? std::min(from_step, unit.to) : unit.to);
   shuffle_.read_bytes = shuffle_.written_bytes = 0;
-  std::fill_n(shuffle_.picks, kShuffleBytes, 0);
+  std::fill_n(shuffle_.picks, kVectorBytes, 0);
   for (int64_t u = 0; u < units; ++u) {
     for (int64_t c = 0; c < cells; ++c) {
       const int64_t to = u * unit.to + c * column_.to;
@@ -109,14 +110,15 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
 
 // Prefetches `ahead` bytes from where it reads. Returns how many units it copied.
 int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int64_t ahead) const {
-  const auto picks = load<ShuffleBytes>(shuffle_.picks);
+  using Bytes = ByteShuffle::Bytes;
+  const ByteShuffle shuffled(load<Bytes>(shuffle_.picks), shuffle_.in_fours);
   const int64_t to_step = shuffle_.step.to, from_step = shuffle_.step.from, stride = shuffle_.units;
 
   from += shuffle_.read_offset;
   // A repeated unit has no later units to read into.
-  ShuffleBytes repeated{};
+  Bytes repeated{};
   if (from_step == 0) {
-    repeated = load_first<ShuffleBytes>(from, std::bit_width(shuffle_.read_bytes));
+    repeated = load_first<Bytes>(from, std::bit_width(shuffle_.read_bytes));
     from = reinterpret_cast<const char*>(&repeated);
   }
 
@@ -124,7 +126,7 @@ int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int
   for (const int64_t last = units - shuffle_.spare_units; shuffle_.is_dense && u <= last;
        u += stride) {
     __builtin_prefetch(from + u * from_step + ahead);
-    store(to + u * to_step, shuffle_bytes(load<ShuffleBytes>(from + u * from_step), picks));
+    store(to + u * to_step, shuffled(load<Bytes>(from + u * from_step)));
   }
 #if BTEN_AVX512
   if (units < stride) return u;
@@ -134,9 +136,8 @@ int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int
     // A masked store that misses the cache holds up those behind it.
     __builtin_prefetch(to + u * to_step + kStreamAhead, 1);
     __builtin_prefetch(from + u * from_step + ahead);
-    const auto bytes =
-        reinterpret<ShuffleBytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
-    _mm512_mask_storeu_epi8(to + u * to_step, written, in_register(shuffle_bytes(bytes, picks)));
+    const auto bytes = reinterpret<Bytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
+    _mm512_mask_storeu_epi8(to + u * to_step, written, in_register(shuffled(bytes)));
   }
 #endif
   return u;

@@ -26,12 +26,13 @@ class TileCopier {
 
   // Moves several units at once, each a cell or a short row, with one load, shuffle and store.
   struct Shuffle {
-    uint8_t picks[kShuffleBytes];
+    uint8_t picks[kVectorBytes];
     uint64_t read_bytes, written_bytes;  // a bit for each
     int64_t read_offset;
     int64_t units;
     int64_t spare_units;  // must remain for an unmasked load and store to spill into
     bool is_dense;        // the units leave no gaps in the output
+    bool in_fours;        // as ByteShuffle takes it
     int64_t cells;        // in a unit
     Step step;            // between units
   };
