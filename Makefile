@@ -14,13 +14,16 @@ export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON))))
 export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test lint test-paddle gpu-check bench-programs build clean
+.PHONY: run test test-full lint test-paddle gpu-check bench-programs build clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
 
 test: build
 	$(PYTHON) -m pytest -q $(ARGS)
+
+test-full: build
+	$(PYTHON) -m pytest -q --full $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(PYTHON) -m ruff check

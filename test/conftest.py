@@ -7,6 +7,16 @@ pytest.register_assert_rewrite("harness")
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the slow tests too, at full size")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 @pytest.fixture(params=DEVICES, ids=lambda device: device.name)
 def device(request):
     """Each place where kernels can run, in the mode in which the last duplicate wins there."""
