@@ -14,7 +14,8 @@ export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON))))
 export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test test-full lint test-paddle gpu-check bench-programs build clean
+.PHONY: run test test-full sanitize lint test-install test-paddle gpu-check bench bench-programs
+.PHONY: build dist clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
@@ -24,6 +25,24 @@ test: build
 
 test-full: build
 	$(PYTHON) -m pytest -q --full $(ARGS)
+
+KERNEL_TESTS := $(patsubst %,test/test_%.py,table bits corner_cases better_than_aten \
+  indexing_errors numeric_errors loss_scaling paddle gpu_paths repeatability)
+
+# The kernels and the host executor, built apart. Python itself is not instrumented, so the runtime
+# is preloaded, with the C++ library whose exceptions it intercepts.
+sanitize: export BTEN_CUDA := 0
+sanitize: export BTEN_BUILD := build/sanitize
+sanitize: export BTEN_EXTRA_FLAGS := -O1 -fno-wrapv -fsanitize=address,undefined \
+  -fno-sanitize-recover=all -fno-sanitize=vptr
+sanitize: $(ENVIRONMENT)
+	$(PYTHON) setup.py --quiet build --build-base $(BTEN_BUILD) --build-lib $(BTEN_BUILD)/lib
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH= $(PYTHON) -m pytest -q \
+	  --capture=sys -o pythonpath="$(BTEN_BUILD)/lib bench" $(or $(ARGS),$(KERNEL_TESTS))
+
+test-install:
+	tools/check_install.sh $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(PYTHON) -m ruff check
@@ -41,6 +60,9 @@ test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
 gpu-check: $(ENVIRONMENT)
 	$(PYTHON) tools/gpu_check.py $(if $(STAGES),--stages $(STAGES)) $(if $(RESULTS),--results $(RESULTS))
 
+bench: build
+	$(PYTHON) -m bench.peers $(ARGS)
+
 bench-programs: build $(if $(ENVIRONMENT),.venv/.bench-installed)
 	$(PYTHON) -m bench.programs $(ARGS)
 
@@ -48,8 +70,11 @@ bench-programs: build $(if $(ENVIRONMENT),.venv/.bench-installed)
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet egg_info build_ext --inplace
 
+dist: $(ENVIRONMENT)
+	$(PYTHON) -m build --no-isolation
+
 clean:
-	rm -rf build python/bten/_C.so python/bten.egg-info
+	rm -rf build dist python/bten/_C.so python/bten.egg-info
 
 .venv/.installed: requirements.txt
 	python3 -m venv .venv

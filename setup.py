@@ -1,22 +1,43 @@
 """Builds bten/_C.so, a plain shared library that registers the operators with torch."""
 
+import json
 import os
 import platform
+import runpy
+import sysconfig
 from pathlib import Path
 
-import torch
 from setuptools import setup
+
+try:
+    import torch
+except ModuleNotFoundError:
+    # pyproject.toml leaves torch out: pip would fetch the newest, not the one that bten runs with.
+    raise SystemExit(
+        "bten is compiled against the torch that it will run with, which this build cannot see.\n"
+        "Run these instead, with your archive or URL in place of the dot:\n\n"
+        '    pip install torch "setuptools>=77" ninja\n'
+        "    pip install --no-build-isolation .\n"
+    ) from None
+from torch.torch_version import TorchVersion
 from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, CUDAExtension
+
+TORCH_RELEASE = torch.__version__.partition("+")[0]
+if TorchVersion(TORCH_RELEASE) < "2.11.0a0":
+    raise SystemExit(f"bten needs torch 2.11 or later, but this is {torch.__version__}")
 
 CSRC = Path("csrc")
 # The levels of csrc/cpu/target.h.
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
 # The files of csrc/cpu that are not kernels.
 COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/threads.cpp"]
-BUNDLES = 2
 
 E4M3FN_SATURATES = not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan()
-DEFINES = [f"-DBTEN_E4M3FN_SATURATES={int(E4M3FN_SATURATES)}"]
+DEFINES = [
+    f"-DBTEN_E4M3FN_SATURATES={int(E4M3FN_SATURATES)}",
+    # Unused, but it recompiles all for another torch, whose headers may be dated earlier.
+    f"-DBTEN_FOR_TORCH={torch.__version__}",
+]
 
 CXX_FLAGS = [
     *("-std=c++20", "-O2", "-g0", "-fvisibility=hidden", "-fopenmp"),
@@ -29,6 +50,11 @@ NVCC_FLAGS = [
     *("-std=c++20", "-O2", "-Xcompiler=-fvisibility=hidden,-ffp-contract=off", "-fmad=false"),
     "-Xptxas=--warn-on-spills",
 ]
+# For compiling and linking the host code: see `make sanitize`.
+EXTRA_FLAGS = os.environ.get("BTEN_EXTRA_FLAGS", "").split()
+
+# torch looks for ninja on the PATH, even in an environment that is not activated.
+os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
 # Without a list, torch would compile for whichever GPUs are visible.
 os.environ["TORCH_CUDA_ARCH_LIST"] = os.environ.get("TORCH_CUDA_ARCH_LIST") or "8.0;9.0+PTX"
 
@@ -56,39 +82,42 @@ def generated(path: Path, text: str) -> Path:
     return path
 
 
-def including(name: str, sources: list[Path], preamble: str = "") -> Path:
-    includes = "".join(f'#include "{source.relative_to(CSRC)}"\n' for source in sources)
-    return generated(Path(f"build/sources/{name}.cpp"), preamble + includes)
-
-
-def operator_sources() -> list[Path]:
-    """A few bundles, since torch's headers take far longer to compile than any one file."""
-    files = [*sorted(CSRC.glob("ops/*.cpp")), *COMPILED_ONCE]
-    return [including(f"all_ops_{i}", files[i::BUNDLES]) for i in range(BUNDLES)]
-
-
-def kernel_sources() -> list[Path]:
-    """A small file for each kernel file and instruction set, since a source is compiled once."""
+def bundles(name: str, files: list[Path], count: int, preamble: str = "") -> list[Path]:
+    """Sources that include several files each: the headers take longer than most files do."""
+    includes = [f'#include "{file.relative_to(CSRC)}"\n' for file in sorted(files)]
     return [
-        including(
-            f"{kernel.stem}_{name}",
-            [kernel],
-            f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n",
-        )
-        for kernel in sorted(set(CSRC.glob("cpu/*.cpp")) - set(COMPILED_ONCE))
-        for level, name in enumerate(INSTRUCTION_SETS)
+        generated(Path(f"build/sources/{name}_{i}.cpp"), preamble + "".join(includes[i::count]))
+        for i in range(count)
     ]
 
 
+def host_sources() -> list[Path]:
+    sources = bundles("all_ops", [*CSRC.glob("ops/*.cpp"), *COMPILED_ONCE], 2)
+    kernels = [file for file in CSRC.glob("cpu/*.cpp") if file not in COMPILED_ONCE]
+    for level, name in enumerate(INSTRUCTION_SETS):
+        preamble = f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
+        sources += bundles(name, kernels, 4, preamble)
+    return sources
+
+
+def build_record() -> Path:
+    record = runpy.run_path("python/bten/_build_record.py")
+    text = json.dumps(record["as_text"](record["of_this_torch"]()))
+    return generated(
+        Path("build/sources/build_record.cpp"),
+        f'[[gnu::visibility("default")]] extern const char bten_build_record[] = {text};\n',
+    )
+
+
 def library() -> object:
-    sources = [*operator_sources(), *kernel_sources()]
+    sources = [*host_sources(), build_record()]
     extension, defines = CppExtension, DEFINES
     if builds_cuda():
         sources += [*sorted(CSRC.glob("cuda/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]
         extension, defines = CUDAExtension, [*DEFINES, "-DBTEN_WITH_CUDA"]
-    flags = {"cxx": [*CXX_FLAGS, *defines], "nvcc": [*NVCC_FLAGS, *defines]}
+    flags = {"cxx": [*CXX_FLAGS, *defines, *EXTRA_FLAGS], "nvcc": [*NVCC_FLAGS, *defines]}
     # setuptools skips the build unless a file has changed, so the settings are kept in one.
-    settings = [torch.__version__, flags, os.environ["TORCH_CUDA_ARCH_LIST"]]
+    settings = [flags, os.environ["TORCH_CUDA_ARCH_LIST"]]
     stamp = generated(Path("build/settings.txt"), f"{settings}\n")
     return extension(
         "bten._C",
@@ -96,12 +125,14 @@ def library() -> object:
         include_dirs=[str(CSRC.resolve())],
         depends=[str(path) for path in (*CSRC.rglob("*.*"), stamp)],
         extra_compile_args=flags,
-        extra_link_args=["-fopenmp"],
+        extra_link_args=["-fopenmp", *EXTRA_FLAGS],
         py_limited_api=True,  # the library never calls Python, so it needs no libtorch_python
     )
 
 
 setup(
     ext_modules=[library()],
+    install_requires=[f"torch=={TORCH_RELEASE}", "rich>=13"],
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
     cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
 )

@@ -1,17 +1,16 @@
 # Compiles csrc/cuda as host code, with the headers in ./cuda in place of those of the same name.
-# __init__.py runs this and passes DEFINES.
+# __init__.py runs this and passes BUILD and DEFINES.
 CSRC := ../../csrc
-BUILD := ../../build/host_executor
 
 KERNELS := $(filter-out sort.cu,$(notdir $(wildcard $(CSRC)/cuda/*.cu)))
 OBJECTS := $(patsubst %,$(BUILD)/%.o,$(KERNELS) backend.cpp $(wildcard *.cpp))
 VPATH := $(CSRC)/cuda
 
 FLAGS := -std=c++20 -O1 -fPIC -fvisibility=hidden -ffp-contract=off -I. -I$(CSRC) $(DEFINES) \
-	-Wall -Wno-unknown-pragmas -Wno-psabi
+	-Wall -Wno-unknown-pragmas -Wno-psabi $(BTEN_EXTRA_FLAGS)
 
 $(BUILD)/executor.so: $(OBJECTS)
-	$(CXX) -shared -Wl,--no-undefined $^ -o $@
+	$(CXX) -shared -Wl,--no-undefined $(BTEN_EXTRA_FLAGS) $^ -o $@
 
 $(BUILD)/%.o: % $(BUILD)/flags
 	$(CXX) $(FLAGS) -MMD -MP -x c++ -c $< -o $@

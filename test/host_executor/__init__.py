@@ -18,8 +18,10 @@ _FOLDER = Path(__file__).parent
 def _executor():
     saturates = not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan()
     defines = f"DEFINES=-DBTEN_E4M3FN_SATURATES={saturates:d}"
-    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", "-C", _FOLDER, defines], check=True)
-    library = ctypes.CDLL(str(_FOLDER.parents[1] / "build/host_executor/executor.so"))
+    build = _FOLDER.parents[1] / os.environ.get("BTEN_BUILD", "build") / "host_executor"
+    make = ["make", "-s", f"-j{os.cpu_count()}", "-C", _FOLDER, f"BUILD={build}", defines]
+    subprocess.run(make, check=True, env=os.environ | {"LD_PRELOAD": ""})
+    library = ctypes.CDLL(str(build / "executor.so"))
     library.executor_backend.restype = ctypes.c_void_p
     library.executor_configure.argtypes = [ctypes.c_bool, ctypes.c_uint64]
     library.executor_waits.restype = ctypes.c_int64
