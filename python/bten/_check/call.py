@@ -78,7 +78,7 @@ class Call:
         op = overload_of(namespace, self.op.removeprefix(PADDLE_PREFIX))
         return partial(op, *self.args, **self.kwargs)
 
-    def on_aten(self) -> Callable[[], Any]:
+    def on_aten(self) -> partial[Any]:
         op = _ATEN_TWINS.get(self.op) or overload_of(torch.ops.aten, self.op)
         return partial(op, *self._aten_args(), **self.kwargs)
 
