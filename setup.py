@@ -96,7 +96,7 @@ def host_sources() -> list[Path]:
     kernels = [file for file in CSRC.glob("cpu/*.cpp") if file not in COMPILED_ONCE]
     for level, name in enumerate(INSTRUCTION_SETS):
         preamble = f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
-        sources += bundles(name, kernels, 4, preamble)
+        sources += bundles(name, kernels, 3, preamble)
     return sources
 
 

@@ -1,4 +1,6 @@
 // The least that a processor must do to move bytes: no checks, no strides, no dispatch.
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <cstring>
 
@@ -25,6 +27,12 @@ void move_rows(char* table, char* data, const int64_t* rows, int64_t count, int6
 }
 
 }  // namespace
+
+extern "C" void advise_huge_pages(char* data, int64_t bytes) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  const auto skipped = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(data) % kHugePage);
+  if (bytes >= 2 * kHugePage) madvise(data + skipped, bytes - skipped, MADV_HUGEPAGE);
+}
 
 extern "C" void copy(char* to, const char* from, int64_t bytes, int threads) {
   const int64_t share = bytes / threads;

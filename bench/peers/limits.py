@@ -89,7 +89,9 @@ def spellings(call: Call, result: object) -> Spellings:
     new = result.nbytes if isinstance(result, Tensor) and not call.in_place else 0
 
     def copy_with_new_result() -> None:
-        _copy(bten.empty([new], dtype=torch.uint8)[:half], source)
+        fresh = torch.empty(new, dtype=torch.uint8)
+        _loops().advise_huge_pages(_address(fresh), c_int64(new))
+        _copy(fresh[:half], source)
         _copy(target[new:], source[new:])
 
     yield "copy, allocating", copy_with_new_result

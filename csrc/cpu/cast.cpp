@@ -1,20 +1,39 @@
 // Casts between any two dtypes.
-#include "cpu/rows.h"
+#include "cpu/transform.h"
 
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
+// One register of the codes of `Count` narrow floats.
+template <class To, class From, int Count>
+BTEN_INLINE auto encoded(const char* from) {
+  if constexpr (Count > kFullLanes<float>) {
+    return narrow_together(encoded<To, From, Count / 2>(from),
+                           encoded<To, From, Count / 2>(from + Count / 2 * sizeof(From)));
+  } else {
+    return encode<To>(load_values<From, Count>(from));
+  }
+}
+
+// For the common casts to a narrow float that has no instruction: whole registers are stored.
+template <class To, class From>
+void encode_rows(const RowsCall& call) {
+  constexpr int kCount = kVectorBytes / sizeof(To);
+  transform_rows<kCount, Widths{sizeof(To), sizeof(From)}>(
+      encode_rows<To, From>, call,
+      [](const char* in, const char*) BTEN_LAMBDA { return encoded<To, From, kCount>(in); },
+      kStoreBits);
+}
+
 template <class To, class From>
 void cast_rows(const RowsCall& call) {
   constexpr int kCount = kFullLanes<To, From>;
-  const int64_t columns = call.columns;
-  for_each_row(call, [=](char* out, const char* in, const char*) BTEN_LAMBDA {
-    for_each_vector<kCount>(columns, [=](int64_t i, auto lanes) BTEN_LAMBDA {
-      const auto value = load_values<From, kCount>(in + i * int64_t{sizeof(From)}, lanes);
-      store_values<To, kCount>(out + i * int64_t{sizeof(To)}, cast_value<To>(value), lanes);
-    });
-  });
+  transform_rows<kCount, Widths{sizeof(To), sizeof(From)}>(
+      cast_rows<To, From>, call,
+      [](const char* in, const char*)
+          BTEN_LAMBDA { return cast_value<To>(load_values<From, kCount>(in)); },
+      [](char* out, auto value) BTEN_LAMBDA { store_values<To, kCount>(out, value); });
 }
 
 }  // namespace
@@ -24,6 +43,9 @@ RowsKernel cast_kernel(Dtype to, Dtype from) {
     return with_type(from, []<class From>(From) -> RowsKernel {
       if constexpr (std::is_integral_v<To> && !kIsFloat<Real<From>>) {
         return cast_rows<UnsignedOfWidth<sizeof(To)>, From>;  // wrapping ignores the sign
+      } else if constexpr (kIsNarrow<To> && !std::is_same_v<To, Float16> &&
+                           std::is_same_v<Number<From>, float> && sizeof(From) > sizeof(To)) {
+        return encode_rows<To, From>;
       } else {
         return cast_rows<To, From>;
       }

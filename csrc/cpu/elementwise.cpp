@@ -4,17 +4,8 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-namespace {
-
-// Without masked loads and stores, the tail of a row costs as much as several vectors.
-bool is_short_row(int64_t bytes) {
-  return bytes < kVectorBytes || (!BTEN_AVX512 && bytes % kVectorBytes != 0 && bytes < 256);
-}
-
-}  // namespace
-
 Elementwise::Elementwise(const Loop<3>& loop, int width)
-    : tiling_(loop), flat_(tiling_.loop.rank > 1 && is_short_row(tiling_.loop.size[0] * width)) {}
+    : tiling_(loop), flat_(tiling_.loop.rank > 1 && tiling_.loop.size[0] * width < kVectorBytes) {}
 
 TileForm Elementwise::form_of(int k, const Operand& operand) const {
   const Loop<3>& loop = tiling_.loop;
@@ -53,7 +44,7 @@ void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
     stages |= needs_staging(operand.route, form_of(k, operand));
   }
   // With nothing to stage, a tile is only a share of the work.
-  tiling_.cut((stages ? kStageBytes : kBytesPerThread / 2) / widest);
+  tiling_.cut((stages ? kStageBytes : kBytesPerThread / 4) / widest);
   flat_ &= tiling_.columns == tiling_.loop.size[0];
 
   const int threads = writers_for(tiling_.loop.count() * cost, tiling_.count, context);

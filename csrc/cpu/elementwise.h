@@ -14,7 +14,7 @@ class Elementwise {
     bool is_splat = false;  // the kernel reads one element for each row
   };
 
-  // `width` is that of the elements that the kernel computes in.
+  // The kernel takes kVectorBytes / `width` elements at a time, or fewer.
   Elementwise(const Loop<3>& loop, int width);
 
   // Whether operand `k` can be a splat.

@@ -1,7 +1,7 @@
 // data = table[indices]
-#include "cpu/indices.h"
 #include "cpu/kernels.h"
 #include "cpu/nest_copier.h"
+#include "cpu/plain_entries.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -9,8 +9,12 @@ namespace {
 
 // False if an index is out of range.
 template <class Move>
-bool gather_share(const Share& share, Move move) {
+bool gather_share(Share& share, Move move) {
   const IndexPlan& plan = share.plan;
+  if constexpr (kIsSingleElement<Move>) {
+    take_plain_entries<Move::kBytes>(
+        share, plan.table, 0, [](const char* from, char* to) BTEN_LAMBDA { Move{}(to, from); });
+  }
   const Loop<1>& entries = plan.data.loop;
   const int64_t step = entries.stride[0][0];
   const bool misses_cache = plan.table_bytes / plan.outer.count() > kCachedTableBytes;
@@ -21,7 +25,10 @@ bool gather_share(const Share& share, Move move) {
     const auto row = [=](int64_t i) BTEN_LAMBDA { return table + offsets[i]; };
     run_behind<kIsSingleElement<Move>>(
         count, ahead, row, [=](int64_t i) BTEN_LAMBDA { prefetch_row<false>(row(i), move.span()); },
-        [&](int64_t, const char* from) BTEN_LAMBDA { move(std::exchange(to, to + step), from); });
+        [&](int64_t, const char* from) BTEN_LAMBDA {
+          if (move.span() > 1) prefetch_row<true>(to + kStreamAhead, move.span());
+          move(std::exchange(to, to + step), from);
+        });
   };
 
   EntryOffsets offsets;
@@ -54,10 +61,7 @@ void gather(const IndexPlan& plan, Context& context) {
   std::atomic<bool> bad = false;
   parallel_tasks(threads, [&](int part) {
     Share share(plan, plan.inner);
-    if (!share.divide_slices(part, threads)) {
-      share.entry_begin = part_start(plan.entries, part, threads);
-      share.entry_end = part_start(plan.entries, part + 1, threads);
-    }
+    if (!share.divide_slices(part, threads)) share.take_entries(part, threads);
     with_row_move(exchanged(share.inner), width_of(plan.dtype), plan.entries, [&](auto move) {
       if (!gather_share(share, move)) bad = true;
     });

@@ -1,7 +1,5 @@
 #include "cpu/indices.h"
 
-#include "core/arithmetic.h"
-
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
@@ -41,7 +39,6 @@ bool add_offsets(const Index& index, int64_t begin, int64_t count, int64_t* offs
   const auto add = [offsets](int64_t i, Offsets part) BTEN_LAMBDA {
     store(offsets + i, First ? part : plus(load<Offsets>(offsets + i), part));
   };
-  const int64_t stride = index.target.stride[0][0];
   if (index.target.rank > 1) {
     return wrap_block(index, begin, count, [&](int64_t i, Offsets values) BTEN_LAMBDA {
       for (int lane = 0; lane < kOffsetLanes; ++lane) {
@@ -51,14 +48,9 @@ bool add_offsets(const Index& index, int64_t begin, int64_t count, int64_t* offs
       add(i, values);
     });
   }
-  if (std::has_single_bit(static_cast<uint64_t>(stride))) {
-    const int shift = std::countr_zero(static_cast<uint64_t>(stride));
-    return wrap_block(index, begin, count,
-                      [&](int64_t i, Offsets values) BTEN_LAMBDA { add(i, values << shift); });
-  }
-  return wrap_block(index, begin, count, [&](int64_t i, Offsets values) BTEN_LAMBDA {
-    add(i, times(values, splat<Offsets>(stride)));
-  });
+  const Stride stride(index.target.stride[0][0], index.bound);
+  return wrap_block(index, begin, count,
+                    [&](int64_t i, Offsets values) BTEN_LAMBDA { add(i, stride.times(values)); });
 }
 
 void raise_if_bad(const Index& index, int64_t count, Context& context) {
@@ -99,6 +91,20 @@ void check_indices(const IndexPlan& plan, Context& context) {
   for (const Index& index : plan.indices) raise_if_bad(index, count, context);
 }
 
+bool has_plain_runs(const IndexPlan& plan, int64_t width) {
+  constexpr int64_t kLongRun = 32;
+  const auto has_long_runs = [](const Loop<1>& loop) {
+    return loop.rank <= 1 || loop.size[0] >= kLongRun;
+  };
+  const Index &first = plan.indices.front(), &last = plan.indices.back();
+  const bool stays_on_one_line =
+      plan.indices.size() == 1 || (plan.indices.size() == 2 && first.values.data == nullptr &&
+                                   first.target.stride[0][0] == 0 && has_long_runs(first.target));
+  return stays_on_one_line && plan.outer.rank == 0 && last.target.is_run(0, width) &&
+         last.values.loop.stride[0][0] == last.width && has_long_runs(last.values.loop) &&
+         has_long_runs(plan.data.loop);
+}
+
 int64_t cost_of(const IndexPlan& plan) {
   const int64_t per_entry = plan.table_bytes > kCachedTableBytes ? 2 * kCacheLine : kCacheLine / 2;
   const int64_t row_bytes = plan.inner.count() * width_of(plan.dtype);
@@ -106,14 +112,17 @@ int64_t cost_of(const IndexPlan& plan) {
 }
 
 bool Share::divide_slices(int part, int parts) {
-  constexpr int64_t kEvenEnough = 4, kBytesEach = 2048;
+  constexpr int64_t kEvenEnough = 4, kManyEntries = 16;
   if (parts == 1) return true;
   if (outer_end % parts == 0 || outer_end >= kEvenEnough * parts) {
     outer_begin = part_start(outer_end, part, parts);
     outer_end = part_start(outer_end, part + 1, parts);
     return true;
   }
-  if (inner.count() * width_of(real_dtype(plan.dtype)) < kBytesEach * parts) return false;
+  // The hardware prefetches past the end of a piece of a row, into lines that another thread is
+  // writing. So rows are divided only if they are very long, or too few to share out whole.
+  const int64_t least_piece = plan.entries < kManyEntries * parts ? 2048 : 32 * 1024;
+  if (inner.count() * width_of(real_dtype(plan.dtype)) < least_piece * parts) return false;
   const auto d = std::max_element(inner.size, inner.size + inner.rank) - inner.size;
   if (inner.size[d] < parts) return false;
   const int64_t first = part_start(inner.size[d], part, parts);

@@ -17,6 +17,9 @@ bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_
 // Faults on the first index that is out of range, if any is.
 void check_indices(const IndexPlan& plan, Context& context);
 
+// Whether the entries fall into long runs that cpu/plain_entries.h can take.
+bool has_plain_runs(const IndexPlan& plan, int64_t width);
+
 // What the plan costs, in bytes of streaming work.
 int64_t cost_of(const IndexPlan& plan);
 
@@ -30,6 +33,12 @@ struct Share {
   // Narrows the share to some of every slice, if the slices are large enough to divide. Such
   // shares never meet in the table, whatever the indices.
   bool divide_slices(int part, int parts);
+
+  // Narrows the share to some of the entries, in whole runs of `run`.
+  void take_entries(int part, int parts, int64_t run = 1) {
+    entry_begin = part_start(plan.entries / run, part, parts) * run;
+    entry_end = part_start(plan.entries / run, part + 1, parts) * run;
+  }
 
   // Calls prepare(first entry, count) for a block of entries, and then visit(offsets into table
   // and data) for the slices that it applies to. Each slice sees the blocks in order.

@@ -41,7 +41,7 @@ void check_divisor(const MapPlan& plan, Context& context) {
 
 // For the operations that read `dtype` as it is stored, and write another.
 void map_to_other_dtype(const MapPlan& plan, RowsKernel kernel, Dtype result, Context& context) {
-  Elementwise(plan.loop, width_of(plan.dtype))
+  Elementwise(plan.loop, width_of(real_dtype(result)))
       .run(kernel,
            {{{plan.out, {plan.out_dtype, result, result}},
              {plan.in[0].data, {plan.in[0].dtype, plan.dtype, plan.dtype}}}},
@@ -75,7 +75,7 @@ void map(const MapPlan& plan, Context& context) {
   const Dtype wide = compute_dtype(plan.dtype);
   const Dtype dtype =
       with_type(plan.dtype, []<class T>(T) { return kHasKernels<T>; }) ? plan.dtype : wide;
-  Elementwise elementwise(plan.loop, width_of(dtype));
+  Elementwise elementwise(plan.loop, width_of(real_dtype(dtype)));
   const Splat splat = choose_splat(plan, elementwise);
   const auto operand = [&](const MapPlan::Input& in, bool is_splat) -> Elementwise::Operand {
     if (in.data == nullptr) return {};

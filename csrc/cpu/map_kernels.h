@@ -1,7 +1,8 @@
 // The loops that apply a functor (core/functors.h) to rows.
 #pragma once
 
-#include "cpu/rows.h"
+#include "cpu/transform.h"
+#include "cpu/unordered.h"
 
 #include "core/functors.h"
 
@@ -20,27 +21,34 @@ RowsKernel arithmetic_kernel(MapOp op, Dtype dtype, Splat splat);
 
 template <class Op, class T, class Math, Splat Which>
 void map_rows(const RowsCall& call) {
-  constexpr int kCount = kFullLanes<T>;
-  constexpr int64_t kWidth = sizeof(T);
-  using V = Values<T, kCount>;
+  using Elements = Unordered<T>;
+  using V = typename Elements::V;
+  using Vectors = typename Elements::Vectors;
+  constexpr int kVectors = std::tuple_size_v<Vectors>, kWidth = sizeof(T);
+  constexpr Widths kWidths{kWidth, Which == Splat::First ? 0 : kWidth,
+                           Op::kInputs == 1 || Which == Splat::Second ? 0 : kWidth};
   const auto one_value = [](const void* from) BTEN_LAMBDA {
-    return splat_value<T, kCount>(to_value(load<Compute<T>>(from)));
+    return splat_value<T, kFullLanes<T>>(to_value(load<Compute<T>>(from)));
   };
   const Constants<V> constants{one_value(call.constants), one_value(call.constants + 1)};
-  const int64_t columns = call.columns;
-  for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
-    const V same = Which == Splat::None ? V{} : one_value(Which == Splat::First ? a : b);
-    for_each_vector<kCount>(columns, [&](int64_t i, auto lanes) BTEN_LAMBDA {
-      V x = Which == Splat::First ? same : load_values<T, kCount>(a + i * kWidth, lanes);
-      if constexpr (Op::kInputs == 1) {
-        x = Op::template apply<T, Math>(x, constants);
-      } else {
-        const V y = Which == Splat::Second ? same : load_values<T, kCount>(b + i * kWidth, lanes);
-        x = Op::template apply<T, Math>(x, y, constants);
-      }
-      store_values<T, kCount>(out + i * kWidth, x, lanes);
-    });
-  });
+  const auto apply = [&](const char* a, const char* b, int v) BTEN_LAMBDA {
+    const V x = Which == Splat::First ? one_value(a) : Elements::read(a)[v];
+    if constexpr (Op::kInputs == 1) {
+      return Op::template apply<T, Math>(x, constants);
+    } else {
+      const V y = Which == Splat::Second ? one_value(b) : Elements::read(b)[v];
+      return Op::template apply<T, Math>(x, y, constants);
+    }
+  };
+  transform_rows<kVectors * kFullLanes<T>, kWidths, !std::is_void_v<Math>>(
+      map_rows<Op, T, Math, Which>, call,
+      [&](const char* a, const char* b) BTEN_LAMBDA {
+        Vectors result;
+        BTEN_UNROLL
+        for (int v = 0; v < kVectors; ++v) result[v] = apply(a, b, v);
+        return result;
+      },
+      [](char* out, Vectors result) BTEN_LAMBDA { Elements::write(out, result); });
 }
 
 // Null if `Op` does not take the dtype. If `Wraps`, signed integers share the unsigned kernels.

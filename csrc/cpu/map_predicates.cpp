@@ -6,28 +6,30 @@ namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
-template <Class Kind, class T>
-void classify_rows(const RowsCall& call) {
+// A 0 or 1 for each of `Count` elements, in one register.
+template <Class Kind, class T, int Count>
+BTEN_INLINE auto classify(const char* from) {
   using Part = Real<T>;
   using Bits = Vec<UnsignedOfWidth<sizeof(Part)>>;
-  constexpr int kCount = kLanes<Bits>;
-  const auto classify = [](const char* from, auto lanes) BTEN_LAMBDA {
-    if constexpr (kIsComplex<T>) {
-      const auto low = load_lanes<Bits>(from, lanes_of_pairs<0, kCount>(lanes));
-      const auto high = load_lanes<Bits>(from + sizeof(Bits), lanes_of_pairs<1, kCount>(lanes));
-      return of_both_parts<Kind>(bits_are<Kind, Part>(unzip<0>(low, high)),
-                                 bits_are<Kind, Part>(unzip<1>(low, high)));
-    } else {
-      return bits_are<Kind, Part>(load_lanes<Bits>(from, lanes));
-    }
-  };
-  const int64_t columns = call.columns;
-  for_each_row(call, [&](char* out, const char* in, const char*) BTEN_LAMBDA {
-    for_each_vector<kCount>(columns, [&](int64_t i, auto lanes) BTEN_LAMBDA {
-      const Bits truth = classify(in + i * int64_t{sizeof(T)}, lanes) ? splat<Bits>(1) : Bits{};
-      store_lanes(out + i, convert<uint8_t>(truth), lanes);
-    });
-  });
+  if constexpr (Count > kLanes<Bits>) {
+    return narrow_together(classify<Kind, T, Count / 2>(from),
+                           classify<Kind, T, Count / 2>(from + Count / 2 * sizeof(T)));
+  } else if constexpr (kIsComplex<T>) {
+    const auto low = load<Bits>(from), high = load<Bits>(from + sizeof(Bits));
+    const auto either = of_both_parts<Kind>(bits_are<Kind, Part>(unzip<0>(low, high)),
+                                            bits_are<Kind, Part>(unzip<1>(low, high)));
+    return reinterpret<Bits>(either) & 1;
+  } else {
+    return reinterpret<Bits>(bits_are<Kind, Part>(load<Bits>(from))) & 1;
+  }
+}
+
+template <Class Kind, class T>
+void classify_rows(const RowsCall& call) {
+  transform_rows<kVectorBytes, Widths{1, sizeof(T)}>(
+      classify_rows<Kind, T>, call,
+      [](const char* in, const char*) BTEN_LAMBDA { return classify<Kind, T, kVectorBytes>(in); },
+      kStoreBits);
 }
 
 }  // namespace

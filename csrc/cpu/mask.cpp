@@ -8,9 +8,8 @@ namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
-constexpr int64_t kMostPositions = 4096;  // in a block
-constexpr int64_t kMostBytes =
-    int64_t{64} * 1024;  // of rows in a block, so that threads share them
+// In a block. Long rows make it shorter, so that threads can share them.
+constexpr int64_t kMostPositions = 4096, kMostBytes = int64_t{64} * 1024;
 
 struct Scan {
   int64_t positions, block, blocks;
@@ -100,10 +99,25 @@ void move_elements(const Stretch& stretch) {
 // The offsets in `loop` of the positions that block `b` selects.
 void list_selected(const Loop<1>& loop, const Scan& scan, int64_t b, const char* mask,
                    int64_t* offsets) {
-  const int64_t length = scan.length(b);
-  list_offsets(loop, b * scan.block, length, offsets);
-  OffsetPacker packer(offsets);
-  for (int64_t i = 0; i < length; i += kWord) packer.keep(nonzero_bits(mask + i, length - i));
+  Positions<kMostPositions> selected;
+  if (loop.rank > 1 && loop.size[0] < kWord) {
+    OffsetBuffer<kMostPositions> all;
+    list_offsets(loop, b * scan.block, scan.length(b), all.at);
+    selected.list_nonzero(mask, scan.length(b));
+    for (int64_t i = 0; i < selected.count; ++i) offsets[i] = all.at[selected.at[i]];
+    return;
+  }
+  using V = Stride::V;
+  const Stride stride(loop.stride[0][0], kMostPositions);
+  for_each_run(loop, b * scan.block, scan.length(b), [&](auto at, int64_t done, int64_t length) {
+    selected.list_nonzero(mask + done, length);
+    char* to = reinterpret_cast<char*>(std::exchange(offsets, offsets + selected.count));
+    for_each_vector<kLanes<V>>(selected.count, [&, at, to](int64_t i, auto lanes) BTEN_LAMBDA {
+      const V positions = convert<int64_t>(load<Like<uint16_t, V>>(selected.at + i));
+      prefetch_stream(to + i * 8);
+      store_lanes(to + i * 8, stride.times(positions) + at[0], lanes);
+    });
+  });
 }
 
 // For any other rows: lists where the selected ones lie, then moves them.
@@ -200,13 +214,10 @@ void expand(const MaskPlan& plan, Context& context) {
 
 void list_positions(const MaskPlan& plan, Context& context) {
   const Scan& scan = scan_of(plan);
-
+  auto* out = reinterpret_cast<int64_t*>(plan.packed);
   share_blocks(plan, sizeof(int64_t), context, [&](const Stretch& stretch) {
-    OffsetBuffer<kMostPositions> offsets;
     stretch.for_each_block([&](int64_t b, const char* mask) {
-      list_selected(plan.dense.loop, scan, b, mask, offsets.at);
-      std::copy_n(offsets.at, scan.selected_in(b),
-                  reinterpret_cast<int64_t*>(plan.packed) + scan.selected_before[b]);
+      list_selected(plan.dense.loop, scan, b, mask, out + scan.selected_before[b]);
     });
   });
 }

@@ -2,6 +2,7 @@
 #include "cpu/elementwise.h"
 #include "cpu/kernels.h"
 #include "cpu/moves.h"
+#include "cpu/transform.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -9,23 +10,17 @@ namespace {
 
 template <class T>
 void blend_rows(const RowsCall& call) {
-  constexpr int64_t kWidth = sizeof(T);
-  const int64_t columns = call.columns;
   const T value = call.constants->as<T>();
-  for_each_row(call, [=](char* out, const char* in, const char* mask) BTEN_LAMBDA {
+  constexpr int kCount = kIsComplex<T> ? 1 : kVectorBytes / sizeof(T);
+  const auto blend = [value](const char* in, const char* mask) BTEN_LAMBDA {
     if constexpr (kIsComplex<T>) {
-      for (int64_t i = 0; i < columns; ++i) {
-        store(out + i * kWidth, mask[i] != 0 ? value : load<T>(in + i * kWidth));
-      }
+      return *mask != 0 ? value : load<T>(in);
     } else {
-      using V = Vec<T>;
-      for_each_vector<kLanes<V>>(columns, [=](int64_t i, auto lanes) BTEN_LAMBDA {
-        const V chosen = convert<T>(load_lanes<Like<uint8_t, V>>(mask + i, lanes));
-        const V kept = load_values<T, kLanes<V>>(in + i * kWidth, lanes);
-        store_lanes(out + i * kWidth, chosen != 0 ? splat<V>(value) : kept, lanes);
-      });
+      const Vec<T> chosen = convert<T>(load<Vec<uint8_t, kCount>>(mask));
+      return chosen != 0 ? splat<Vec<T>>(value) : load<Vec<T>>(in);
     }
-  });
+  };
+  transform_rows<kCount, Widths{sizeof(T), sizeof(T), 1}>(blend_rows<T>, call, blend, kStoreBits);
 }
 
 // For a mask that is constant along each row. In place, a row that stays is not even read.

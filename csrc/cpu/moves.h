@@ -20,6 +20,7 @@ BTEN_INLINE void move_chunk(char* to, const char* from) {
 // Every move says by `span()` how many bytes from an address are worth prefetching.
 template <int Bytes>
 struct ExactMove {
+  static constexpr int64_t kBytes = Bytes;
   static constexpr int64_t span() { return 1; }
   BTEN_INLINE void operator()(char* to, const char* from) const { move_chunk<Bytes>(to, from); }
 };
@@ -76,7 +77,7 @@ struct FillMove {
 };
 
 template <class Visit>
-BTEN_INLINE void with_move(int64_t bytes, const Visit& visit) {
+BTEN_INLINE auto with_move(int64_t bytes, const Visit& visit) {
   switch (bytes) {
     case 1: return visit(ExactMove<1>{});
     case 2: return visit(ExactMove<2>{});
@@ -110,7 +111,9 @@ BTEN_INLINE int64_t rows_ahead(int64_t span) {
 
 // Whether a move, or an addition like it, is only a few instructions.
 template <class Move>
-inline constexpr bool kIsSingleElement = std::is_empty_v<Move>;
+inline constexpr bool kIsSingleElement = requires {
+  Move::kBytes;
+};
 
 // Calls visit(i, locate(i)) over [0, count), `ahead` behind prefetch(i) unless that is zero.
 //

@@ -32,10 +32,10 @@ struct NestMove {
 
 // Calls visit(move) with the move that copies `row`, which is (to, from), `repeats` times.
 template <class Visit>
-void with_row_move(const Loop<2>& row, int width, int64_t repeats, const Visit& visit) {
+auto with_row_move(const Loop<2>& row, int width, int64_t repeats, const Visit& visit) {
   if (row.is_run(0, width) && row.is_run(1, width)) return with_move(row.size[0] * width, visit);
   const NestCopier copier(row, width, repeats);
-  visit(NestMove{&copier});
+  return visit(NestMove{&copier});
 }
 
 // `loop` with its operands in the other order.

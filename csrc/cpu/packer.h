@@ -3,30 +3,9 @@
 
 #include "cpu/byte_shuffle.h"
 #include "cpu/moves.h"
+#include "cpu/positions.h"
 
 namespace bten::cpu::BTEN_ISA {
-
-// The positions of a mask that one word of bits describes.
-inline constexpr int kWord = 64;
-
-// A bit for each nonzero byte among the first `count`, at most kWord.
-BTEN_INLINE uint64_t nonzero_bits(const char* mask, int64_t count = kWord) {
-  using V = Vec<uint8_t>;
-  uint64_t bits = 0;
-  for (int i = 0; i < kWord; i += kVectorBytes) {
-    const int64_t left = count - i;
-    if (left <= 0) break;
-    const V bytes = left >= kVectorBytes ? load<V>(mask + i) : load_first<V>(mask + i, left);
-    bits |= lane_bits(bytes != 0) << i;
-  }
-  return bits;
-}
-
-BTEN_INLINE int64_t count_nonzero(const char* mask, int64_t count) {
-  int64_t total = 0, i = 0;
-  for (; i + kWord <= count; i += kWord) total += std::popcount(nonzero_bits(mask + i));
-  return total + std::popcount(nonzero_bits(mask + i, count - i));
-}
 
 // For each pattern of a group's bits, the shuffle that packs or spreads it, where an element is
 // `Parts` lanes. When spreading, a lane that stays as it is has its top bit set.
@@ -58,7 +37,7 @@ struct Packer {
     return packed;
   }
 
-  // May touch kWord elements on both sides. Packing can be done in place.
+  // May touch kWord elements on both sides.
   template <bool Spread>
   static BTEN_INLINE char* by_vector(char* dense, char* packed, uint64_t bits) {
     if constexpr (!kHasByteShuffle || Width > 8) {
@@ -67,7 +46,10 @@ struct Packer {
       BTEN_UNROLL
       for (int i = 0; i < kWord; i += kGroup) {
         const uint64_t group = bits >> i & low_bits(kGroup);
-        if (i * Width % kCacheLine == 0) prefetch_stream(dense + int64_t{i} * Width);
+        if (i * Width % kCacheLine == 0) {
+          prefetch_stream(dense + int64_t{i} * Width);
+          prefetch_stream(packed);
+        }
         move_group<Spread>(dense + int64_t{i} * Width, packed, group);
         packed += int64_t{std::popcount(group)} * Width;
       }
@@ -112,24 +94,6 @@ struct Packer {
 #endif
     }
   }
-};
-
-// Packs the offsets of an OffsetBuffer in place: call it for each word in turn.
-class OffsetPacker {
- public:
-  explicit OffsetPacker(int64_t* offsets) : first_(offsets), dense_(offsets), packed_(offsets) {}
-
-  BTEN_INLINE void keep(uint64_t bits) {
-    char* end = Packer<8>::by_vector<false>(reinterpret_cast<char*>(dense_),
-                                            reinterpret_cast<char*>(packed_), bits);
-    packed_ = reinterpret_cast<int64_t*>(end);
-    dense_ += kWord;
-  }
-
-  BTEN_INLINE int64_t kept() const { return packed_ - first_; }
-
- private:
-  int64_t *first_, *dense_, *packed_;
 };
 
 }  // namespace bten::cpu::BTEN_ISA

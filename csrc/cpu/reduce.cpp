@@ -11,8 +11,9 @@ namespace bten::cpu::BTEN_ISA {
 namespace {
 
 constexpr int64_t kLongRun = 32;      // enough to repay folding the lanes
+constexpr int64_t kLongLoneRun = 5;   // the same, if a run is all that an output adds
 constexpr int64_t kManyColumns = 16;  // enough to fill vectors
-constexpr int64_t kTotalsBytes = int64_t{16} * 1024;
+constexpr int64_t kTotalsBytes = int64_t{16} * 1024, kBlockBytes = int64_t{128} * 1024;
 
 class Reduction {
  public:
@@ -22,8 +23,9 @@ class Reduction {
 
   void run() {
     const int64_t step = plan_.reduced.stride[0][0], kept_step = plan_.kept.stride[0][0];
-    const bool has_long_runs =
-        plan_.reduced.size[0] >= kLongRun && (step < kept_step || kept_step == 0);
+    const bool is_one_run = plan_.reduced.is_run(0, width_of(plan_.in_dtype));
+    const bool has_long_runs = plan_.reduced.size[0] >= (is_one_run ? kLongLoneRun : kLongRun) &&
+                               (step < kept_step || kept_step == 0);
     if (has_long_runs ||
         (plan_.kept.size[0] < kManyColumns && plan_.reduced.count() > plan_.kept.size[0])) {
       along_rows();
@@ -68,7 +70,7 @@ class Reduction {
     const auto step = reduced.stride[along];
     const bool stages = route_.converts() || step[0] != width_of(route_.stored) ||
                         (plan_.b != nullptr && step[1] != step[0]);
-    const int64_t longest = (stages ? kStageBytes : kBytesPerThread) / route_.widest();
+    const int64_t longest = (stages ? kStageBytes : kBlockBytes) / route_.widest();
     const int64_t length = std::min(sizes[along], longest), row_count = rows.count();
     const int64_t stretches = divide_up(sizes[along], length);
     const int64_t height = std::min(

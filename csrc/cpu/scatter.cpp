@@ -5,15 +5,14 @@
 namespace bten::cpu::BTEN_ISA {
 
 void scatter(const IndexPlan& plan, Context& context) {
-  check_indices(plan, context);
   const int width = width_of(plan.dtype);
-  share_scatter(plan, plan.inner, context, [&](const ScatterShare& share) {
+  share_scatter(plan, plan.inner, context, [&](ScatterShare& share) {
     const Loop<2>& row = share.inner;
     if (row.rank == 1 && row.stride[0][0] == width && row.stride[0][1] == 0) {
       return share.for_each_row(plan.table, FillMove{width, row.size[0] * width});
     }
-    with_row_move(row, width, plan.entries,
-                  [&](auto move) { share.for_each_row(plan.table, move); });
+    return with_row_move(row, width, plan.entries,
+                         [&](auto move) { return share.for_each_row(plan.table, move); });
   });
 }
 

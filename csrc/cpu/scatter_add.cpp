@@ -11,6 +11,7 @@ namespace {
 // Adds rows of `From` to rows of `To`: the same dtype, or float32 for a narrow float.
 template <class To, class From>
 struct ElementAdd {
+  static constexpr int64_t kBytes = sizeof(To);
   static constexpr int64_t span() { return 1; }
   BTEN_INLINE void operator()(char* to, const char* from) const {
     const auto sum = plus(to_value(load<To>(to)), to_value(load<From>(from)));
@@ -53,18 +54,44 @@ struct NestAdd {
 };
 
 template <class To, class From>
-void add_in_place(char* table, const IndexPlan& plan, const Loop<2>& row, Context& context) {
+bool add_share(char* table, ScatterShare& share) {
   constexpr int kWiden = std::countr_zero(sizeof(To) / sizeof(From));
-  share_scatter(plan, row, context, [&](const ScatterShare& share) {
-    const Loop<2>& inner = share.inner;
-    if (inner.rank == 0) return share.for_each_row<kWiden>(table, ElementAdd<To, From>{});
-    if constexpr (kWiden == 0) {
-      if (inner.is_run(0, sizeof(To)) && inner.is_run(1, sizeof(To))) {
-        return share.for_each_row(table, RunAdd<To>{inner.size[0] * int64_t{sizeof(To)}});
-      }
+  const Loop<2>& inner = share.inner;
+  if (inner.rank == 0) return share.for_each_row<kWiden>(table, ElementAdd<To, From>{});
+  if constexpr (kWiden == 0) {
+    if (inner.is_run(0, sizeof(To)) && inner.is_run(1, sizeof(To))) {
+      return share.for_each_row(table, RunAdd<To>{inner.size[0] * int64_t{sizeof(To)}});
     }
-    share.for_each_row<kWiden>(table, NestAdd<To, From>{&inner, inner.count()});
+  }
+  return share.for_each_row<kWiden>(table, NestAdd<To, From>{&inner, inner.count()});
+}
+
+template <class To, class From>
+void add_in_place(char* table, const IndexPlan& plan, const Loop<2>& row, Context& context) {
+  share_scatter(plan, row, context,
+                [table](ScatterShare& share) { return add_share<To, From>(table, share); });
+}
+
+// Integers add in any order, so threads that cannot divide a small table fill one each.
+template <class T>
+void add_integers(const IndexPlan& plan, const Loop<2>& row, Context& context) {
+  const int64_t bytes = plan.table_bytes, added = plan.entries * row.count() * int64_t{sizeof(T)};
+  const bool is_small = plan.table_is_dense && bytes <= kCachedTableBytes;
+  const int threads = is_small ? threads_for(cost_of(plan), added / bytes / 2) : 1;
+  if (threads <= scatter_threads(plan, context)) {
+    return add_in_place<T, T>(plan.table, plan, row, context);
+  }
+  const int64_t pitch = divide_up(bytes, kCacheLine) * kCacheLine + kCacheLine;
+  char* tables = context.scratch(threads * pitch);
+  std::atomic<bool> bad = false;
+  parallel_tasks(threads, [&](int part) {
+    ScatterShare share(plan, row, 0, 1);
+    share.take_entries(part, threads);
+    std::memset(tables + part * pitch, 0, bytes);
+    if (!add_share<T, T>(tables + part * pitch, share)) bad = true;
   });
+  if (bad) check_indices(plan, context);
+  for (int part = 0; part < threads; ++part) RunAdd<T>{bytes}(plan.table, tables + part * pitch);
 }
 
 // Adds into a float32 copy of the whole table.
@@ -118,13 +145,11 @@ Loop<2> real_row(const IndexPlan& plan) {
 }  // namespace
 
 void scatter_add(const IndexPlan& plan, Context& context) {
-  check_indices(plan, context);
   const Loop<2> row = real_row(plan);
   with_type(plan.dtype, [&]<class Entire>(Entire) {
     using T = Real<Entire>;
     if constexpr (std::is_integral_v<T>) {
-      using Bits = UnsignedOfWidth<sizeof(T)>;
-      add_in_place<Bits, Bits>(plan.table, plan, row, context);
+      add_integers<UnsignedOfWidth<sizeof(T)>>(plan, row, context);
     } else if constexpr (!kIsNarrow<T>) {
       add_in_place<T, T>(plan.table, plan, row, context);
     } else if (prefers_wide_copy(plan, row, context)) {

@@ -1,6 +1,6 @@
 #include "cpu/scatter_order.h"
 
-#include "cpu/packer.h"
+#include "cpu/positions.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -15,23 +15,13 @@ int64_t separate_runs(const IndexPlan& plan) {
   return first.target.stride[outermost][0] != 0 ? first.target.size[outermost] : 1;
 }
 
-using Places = Vec<int64_t>;
-
-// One contiguous int64 index, whose offsets take a multiplication each.
-bool has_one_plain_index(const IndexPlan& plan) {
-  const Index& index = plan.indices[0];
-  return plan.indices.size() == 1 && index.width == 8 && index.values.loop.is_run(0, 8) &&
-         index.target.rank <= 1 && plan.data.loop.rank <= 1;
-}
-
 }  // namespace
 
 ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts)
     : Share(whole, row) {
   if (divide_slices(part, parts)) return;
   if (const int64_t runs = separate_runs(plan); runs >= parts) {
-    entry_begin = part_start(runs, part, parts) * (plan.entries / runs);
-    entry_end = part_start(runs, part + 1, parts) * (plan.entries / runs);
+    take_entries(part, parts, plan.entries / runs);
     return;
   }
   // Hashing spreads popular neighbouring rows over the threads, which ranges would not. Whole
@@ -40,70 +30,69 @@ ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part,
   const auto granule = static_cast<uint64_t>(plan.table_bytes / parts / kGranulesEach);
   granule_bits_ = std::clamp(static_cast<int>(std::bit_width(granule)), kLineBits, kPageBits);
   first_hash_ = part_start(kHashes, part, parts);
-  end_hash_ = part_start(kHashes, part + 1, parts);
+  hashes_ = part_start(kHashes, part + 1, parts) - first_hash_;
 }
 
-bool ScatterShare::reads_one_plain_index() const {
-  return owns_all() && plan.outer.rank == 0 && start == Loop<2>::Offsets{} &&
-         has_one_plain_index(plan);
+bool ScatterShare::list(int64_t begin, int64_t count, Block& block) const {
+  if (!resolve_entries(plan, begin, count, block.to.at)) return false;
+  list_offsets(plan.data.loop, begin, count, block.from.at);
+  block.count = count;
+  if (!owns_all()) keep_owned(block);
+  return true;
 }
 
-template <class Place>
-BTEN_INLINE int64_t ScatterShare::keep_owned(int64_t count, int64_t* to, int64_t* from,
-                                             const Place& place) const {
+void ScatterShare::keep_owned(Block& block) const {
+  using Hashes = Vec<uint32_t>;
   constexpr uint32_t kGoldenRatio = 0x9e3779b1;
+  const auto first = static_cast<uint32_t>(first_hash_), hashes = static_cast<uint32_t>(hashes_);
   const int granule_bits = granule_bits_;
-  const int64_t first = first_hash_, end = end_hash_;
-  OffsetPacker destinations(to), sources(from);
-  for (int64_t word = 0; word < count; word += kWord) {
-    uint64_t owned = 0;
+  const int64_t count = block.count;
+  int64_t *to = block.to.at, *from = block.from.at;
+  std::fill(to + count, to + divide_up(count, kWord) * kWord, 0);
+  Positions<kEntriesPerBlock> owned;
+  owned.list(count, [=](int64_t word) BTEN_LAMBDA {
+    uint64_t bits = 0;
     BTEN_UNROLL
-    for (int i = 0; i < kWord; i += kLanes<Places>) {
-      const auto granules = reinterpret<Unsigned<Places>>(place(word + i)) >> granule_bits;
-      const Places hash =
-          reinterpret<Places>(reinterpret<Vec<uint32_t>>(granules) * kGoldenRatio) & (kHashes - 1);
-      owned |= lane_bits((hash - end) & ~(hash - first)) << i;
+    for (int i = 0; i < kWord; i += kLanes<Hashes>) {
+      const int64_t* at = to + word + i;
+      const Hashes places = unzip<0>(load<Hashes>(at), load<Hashes>(at + kLanes<Hashes> / 2));
+      bits |= lane_bits((places >> granule_bits) * kGoldenRatio - first < hashes) << i;
     }
-    owned &= low_bits(std::min<int64_t>(kWord, count - word));
-    destinations.keep(owned);
-    sources.keep(owned);
+    return bits & low_bits(std::min<int64_t>(kWord, count - word));
+  });
+  const int64_t kept = block.count = owned.count;
+  for (int64_t i = 0; i < kept; ++i) {
+    to[i] = to[owned.at[i]];
+    from[i] = from[owned.at[i]];
   }
-  return destinations.kept();
 }
 
-int64_t ScatterShare::list_owned(int64_t begin, int64_t count, int64_t* to, int64_t* from) const {
-  if (!owns_all() && count % kWord == 0 && has_one_plain_index(plan)) {
-    // One loop, so that the arithmetic hides behind the reading of the index and the data.
-    const Index& index = plan.indices[0];
-    const char* values = index.values.data + begin * 8;
-    const int64_t bound = index.bound, to_step = index.target.stride[0][0],
-                  from_step = plan.data.loop.stride[0][0];
-    const char* data = plan.data.data + begin * from_step;
-    Places sources = (lane_numbers<Places>() + begin) * from_step;
-    return keep_owned(count, to, from, [&](int64_t i) BTEN_LAMBDA {
-      prefetch_stream(values + i * 8);
-      if (from_step <= 8) __builtin_prefetch(data + i * from_step);
-      const auto value = load<Places>(values + i * 8);
-      const Places place = (value < 0 ? value + bound : value) * to_step;
-      store(to + i, place);
-      store(from + i, std::exchange(sources, sources + kLanes<Places> * from_step));
-      return place;
-    });
+Safeguard::Safeguard(const IndexPlan& plan, Context& context) : plan_(plan), context_(context) {
+  const int64_t index_bytes = plan.entries * 8;
+  if (plan.table_is_dense && plan.entries >= kEntriesPerBlock &&
+      plan.table_bytes <= std::min(kCachedTableBytes, index_bytes / 2)) {
+    copy_ = context.scratch(plan.table_bytes);
+    std::memcpy(copy_, plan.table, plan.table_bytes);
+  } else {
+    check_indices(plan, context);
   }
-  resolve_entries(plan, begin, count, to);
-  list_offsets(plan.data.loop, begin, count, from);
-  if (owns_all()) return count;
-  std::fill(to + count, to + divide_up(count, kWord) * kWord, 0);
-  return keep_owned(count, to, from, [to](int64_t i) BTEN_LAMBDA { return load<Places>(to + i); });
+}
+
+void Safeguard::undo_and_raise() const {
+  if (copy_ != nullptr) std::memcpy(plan_.table, copy_, plan_.table_bytes);
+  check_indices(plan_, context_);
 }
 
 int scatter_threads(const IndexPlan& plan, const Context& context) {
   const int64_t row_bytes = plan.inner.count() * width_of(plan.dtype);
   int64_t parts = std::numeric_limits<int>::max();
   if (plan.outer.count() == 1 && row_bytes < kCacheLine) {
-    // Every thread reads every index, which pays only if the writes miss the cache.
-    constexpr int64_t kMostReaders = 8;
-    parts = std::max(separate_runs(plan), plan.table_bytes > kCachedTableBytes ? kMostReaders : 1);
+    // Every thread reads every index, which pays only if the writes are slow. For single elements
+    // that takes a table whose pages no longer fit the translation buffer.
+    constexpr int64_t kMostReaders = 8, kTranslatedBytes = int64_t{8} << 20;
+    const bool is_slow =
+        plan.table_bytes > (plan.inner.rank == 0 ? kTranslatedBytes : kCachedTableBytes);
+    parts = std::max(separate_runs(plan), is_slow ? kMostReaders : 1);
   }
   return writers_for(cost_of(plan), parts, context);
 }

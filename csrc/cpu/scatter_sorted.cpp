@@ -106,6 +106,7 @@ void add_groups(const Share& share, std::span<const Entry> entries) {
 }  // namespace
 
 void add_by_destination(const IndexPlan& plan, const Loop<2>& row, Context& context) {
+  check_indices(plan, context);
   const std::span<const Entry> entries = sort_by_destination(plan, context);
   const int threads = writers_for(cost_of(plan), std::numeric_limits<int>::max(), context);
   const auto group_start = [&](int part) {

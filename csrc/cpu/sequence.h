@@ -4,6 +4,8 @@
 #include "cpu/elements.h"
 #include "cpu/tile_copier.h"
 
+#include "core/arithmetic.h"
+
 namespace bten::cpu::BTEN_ISA {
 
 // Covers iterations [begin, begin + count) of `loop` with rectangles of its first two dimensions,
@@ -68,6 +70,28 @@ inline void list_offsets(const Loop<1>& loop, int64_t begin, int64_t count, int6
     for (int64_t i = 0; i < length; i += kLanes<V>, next += leap) store(offsets + done + i, next);
   });
 }
+
+// Multiplies coordinates in [0, bound) by a stride; in 32 bits, which is far cheaper, if both fit.
+class Stride {
+ public:
+  using V = Vec<int64_t>;
+
+  BTEN_INLINE Stride(int64_t stride, int64_t bound)
+      : stride_(splat<V>(stride)), is_small_((stride | bound) >> 32 == 0) {}
+
+  BTEN_INLINE V times(V coordinates) const {
+#ifdef BTEN_WIDEST
+    if (is_small_) [[likely]] {
+      return reinterpret<V>(BTEN_WIDEST(mul_epu32)(in_register(coordinates), in_register(stride_)));
+    }
+#endif
+    return bten::times(coordinates, stride_);
+  }
+
+ private:
+  V stride_;
+  [[maybe_unused]] bool is_small_;
+};
 
 class SequenceReader {
  public:

@@ -40,12 +40,17 @@ BTEN_INLINE void store(void* to, V value) {
   std::memcpy(to, &value, sizeof(V));
 }
 
-// For loops with too much work on each line for the processor to reach ahead by itself. It only
-// slows a plain loop over data in the last-level cache.
+// How far ahead of a sequential loop its lines are prefetched.
 inline constexpr int64_t kStreamAhead = 2048;
 
-BTEN_INLINE void prefetch_stream(const char* reading) {
-  __builtin_prefetch(reading + kStreamAhead);
+template <int Bytes>
+BTEN_INLINE void prefetch_lines(const char* first) {
+  BTEN_UNROLL
+  for (int i = 0; i < Bytes; i += kCacheLine) __builtin_prefetch(first + i);
+}
+
+BTEN_INLINE void prefetch_stream(const char* now) {
+  __builtin_prefetch(now + kStreamAhead);
 }
 
 // A word whose lowest `count` bits are set; `count` is at most 64.
@@ -103,6 +108,17 @@ BTEN_INLINE V load_first(const char* from, int64_t bytes) {
 #if BTEN_AVX512
   static_assert(sizeof(V) <= kVectorBytes);
   return resize_bytes<V>(_mm512_maskz_loadu_epi8(low_bits(bytes), from));
+#elif BTEN_AVX2
+  // Masked loads take whole words, so up to three more bytes are put together by hand.
+  const Vec<int32_t> word{0, 1, 2, 3, 4, 5, 6, 7};
+  const auto words = static_cast<int32_t>(bytes >> 2);
+  auto x = reinterpret<Vec<int32_t>>(
+      _mm256_maskload_epi32(reinterpret_cast<const int*>(from), in_register(word < words)));
+  if (const int64_t rest = bytes & 3; rest != 0) {
+    const auto byte = [=](int64_t i) { return load<uint8_t>(from + bytes - rest + i) << 8 * i; };
+    x |= (word == words) & (byte(0) | byte(rest / 2) | byte(rest - 1));
+  }
+  return resize_bytes<V>(x);
 #else
   char padded[sizeof(V)] = {};
   copy_part_of_vector(padded, from, bytes);
@@ -162,6 +178,27 @@ BTEN_INLINE V unzip(V a, V b) {
 template <int Half, class V>
 BTEN_INLINE V zip(V a, V b) {
   return shuffle<Alternately<kLanes<V>, Half * kLanes<V> / 2>>(a, b);
+}
+
+// The lanes of `a` and then `b` in lanes half as wide, which must hold their values.
+template <class V>
+BTEN_INLINE auto narrow_together(V a, V b) {
+  using Narrow = Vec<UnsignedOfWidth<sizeof(Lane<V>) / 2>>;
+#ifdef BTEN_WIDEST
+  if constexpr (sizeof(Lane<V>) <= 4) {
+    // These instructions take eight bytes from each in turn.
+    struct EvenThenOdd {
+      static constexpr int at(int i) {
+        return 2 * i % (kVectorBytes / 8) + i / (kVectorBytes / 16);
+      }
+    };
+    const Register<V> mixed = sizeof(Lane<V>) == 2
+                                  ? BTEN_WIDEST(packus_epi16)(in_register(a), in_register(b))
+                                  : BTEN_WIDEST(packus_epi32)(in_register(a), in_register(b));
+    return reinterpret<Narrow>(shuffle<EvenThenOdd>(mixed, mixed));
+  }
+#endif
+  return unzip<0>(reinterpret<Narrow>(a), reinterpret<Narrow>(b));
 }
 
 // 0, 1, 2, ...

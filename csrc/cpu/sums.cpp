@@ -1,7 +1,7 @@
 #include "cpu/sums.h"
 
 #include "core/arithmetic.h"
-#include "cpu/packer.h"
+#include "cpu/positions.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -30,6 +30,16 @@ BTEN_INLINE V add_registers(const V* sums) {
     return *sums;
   } else {
     return plus(add_registers<Count, 2 * Step>(sums), add_registers<Count, 2 * Step>(sums + Step));
+  }
+}
+
+// a + b, on the multipliers: AMD's adders are busy with the conversions.
+template <class V>
+BTEN_INLINE V plus_by_fma(V a, V b) {
+  if constexpr (std::is_same_v<V, Vec<double>>) {
+    return multiply_add(b, splat<V>(1), a);
+  } else {
+    return plus(a, b);
   }
 }
 
@@ -63,32 +73,54 @@ struct Summer {
     }
   }
 
-  // Element i goes to lane i of a fixed number, however many registers those take. The upper half
-  // of the lanes is then added to the lower, until one register is left.
-  static BTEN_INLINE V sum_lanes(const char* a, const char* b, int64_t length) {
-    constexpr int kVectors = 256 / kVectorBytes / (kIsComplex<T> ? 2 : 1);
+  // The registers that hold a row's lanes, whose number is the same on every instruction set.
+  static constexpr int kVectors = 256 / kVectorBytes / (kIsComplex<T> ? 2 : 1);
+
+  // Adds the terms from `i` to `length`, which are too few for a whole step of `Vectors`.
+  template <int Vectors>
+  static BTEN_INLINE void add_rest(V* sums, const char* a, const char* b, int64_t i,
+                                   int64_t length) {
+    const int64_t rest = length & (kCount - 1);
+    const V last = rest != 0 ? terms(a, b, length - rest, rest) : V{};
+    BTEN_UNROLL
+    for (int v = 0; v < Vectors; ++v, i += kCount) {
+      if (i >= length) return;
+      sums[v] = plus(sums[v], i + kCount <= length ? terms(a, b, i, Whole{}) : last);
+    }
+  }
+
+  // Element i goes to lane i, modulo the lanes. The upper half of the lanes is then added to the
+  // lower, until one register is left.
+  static BTEN_INLINE V sum_long_row(const char* a, const char* b, int64_t length) {
     constexpr int64_t kStep = kVectors * kCount;
-    int64_t i = length >= kStep ? kStep : 0;
     V sums[kVectors];
     BTEN_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = i != 0 ? terms(a, b, v * kCount, Whole{}) : V{};
+    for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
+    int64_t i = kStep;
     for (; i + kStep <= length; i += kStep) {
+      prefetch_lines<kStep * kWidth>(a + i * kWidth + kStreamAhead);
+      if (Kind == Term::Product) prefetch_lines<kStep * kWidth>(b + i * kWidth + kStreamAhead);
       BTEN_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        sums[v] = plus(sums[v], terms(a, b, i + v * kCount, Whole{}));
+        sums[v] = plus_by_fma(sums[v], terms(a, b, i + v * kCount, Whole{}));
       }
     }
-    if (i < length) {
-      const int64_t rest = length & (kCount - 1);
-      const V last = rest != 0 ? terms(a, b, length - rest, rest) : V{};
-      BTEN_UNROLL
-      for (int v = 0; v < kVectors; ++v, i += kCount) {
-        if (i < length) {
-          sums[v] = plus(sums[v], i + kCount <= length ? terms(a, b, i, Whole{}) : last);
-        }
-      }
-    }
+    add_rest<kVectors>(sums, a, b, i, length);
     return add_registers<kVectors>(sums);
+  }
+
+  // The same bits for a row that fills `Vectors` registers, but not twice as many.
+  template <int Vectors>
+  static BTEN_INLINE V sum_short_row(const char* a, const char* b, int64_t length) {
+    if constexpr (Vectors == 0) {
+      return terms(a, b, 0, length);
+    } else {
+      V sums[Vectors];
+      BTEN_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
+      add_rest<Vectors>(sums, a, b, Vectors * kCount, length);
+      return add_registers<Vectors>(sums);
+    }
   }
 
   // Goes on halving the lanes of `Rows` rows, which share a register as they shrink.
@@ -101,27 +133,39 @@ struct Summer {
     }
   }
 
-  static void along_rows(const RowsCall& given) {
+  template <int Vectors = kVectors>
+  static void sum_rows(const RowsCall& given) {
+    if constexpr (Vectors > 0) {
+      if (given.columns < Vectors * kCount) return sum_rows<Vectors / 2>(given);
+    }
     const RowsCall call = given;  // a copy, which no store can alias
-    if constexpr (kIsBool<T> && Kind == Term::Plain) {
-      for_each_row(call, [&](char* out, const char* a, const char*)
-                             BTEN_LAMBDA { store(out, count_nonzero(a, call.columns)); });
-    } else {
-      V lanes[kCount] = {};
-      for (int64_t first = 0; first < call.rows; first += kCount) {
-        const int64_t count = std::min<int64_t>(kCount, call.rows - first);
-        for (int64_t r = first; r < first + count; ++r) {
-          lanes[r - first] = sum_lanes(call.a.data + r * call.a.stride,
-                                       call.b.data + r * call.b.stride, call.columns);
-        }
-        char* out = call.out.data + first * int64_t{sizeof(Sum)};
-        const V totals = plus(fold<kCount>(lanes), V{});  // a sum of negative zeros is +0
-        if (count == kCount) {
-          store_values<Sum, kCount>(out, totals);
+    V lanes[kCount] = {};
+    for (int64_t first = 0; first < call.rows; first += kCount) {
+      const int64_t count = std::min<int64_t>(kCount, call.rows - first);
+      for (int64_t r = first; r < first + count; ++r) {
+        const char *a = call.a.data + r * call.a.stride, *b = call.b.data + r * call.b.stride;
+        if constexpr (Vectors == kVectors) {
+          lanes[r - first] = sum_long_row(a, b, call.columns);
         } else {
-          store_values<Sum, kCount>(out, totals, count);
+          lanes[r - first] = sum_short_row<Vectors>(a, b, call.columns);
         }
       }
+      char* out = call.out.data + first * int64_t{sizeof(Sum)};
+      const V totals = plus(fold<kCount>(lanes), V{});  // a sum of negative zeros is +0
+      if (count == kCount) {
+        store_values<Sum, kCount>(out, totals);
+      } else {
+        store_values<Sum, kCount>(out, totals, count);
+      }
+    }
+  }
+
+  static void along_rows(const RowsCall& call) {
+    if constexpr (kIsBool<T> && Kind == Term::Plain) {
+      for_each_row(call, [columns = call.columns](char* out, const char* a, const char*)
+                             BTEN_LAMBDA { store(out, count_nonzero(a, columns)); });
+    } else {
+      sum_rows(call);
     }
   }
 
@@ -143,11 +187,11 @@ struct Summer {
   }
 
   static void down_columns(const RowsCall& given) {
-    constexpr int kVectors = kIsComplex<T> ? 4 : 8;
+    constexpr int kStrip = kIsComplex<T> ? 4 : 8;
     const RowsCall call = given;  // a copy, which no store can alias
     int64_t column = 0;
-    for (; column + kVectors * kCount <= call.columns; column += kVectors * kCount) {
-      add_strip<kVectors>(call, column, Whole{});
+    for (; column + kStrip * kCount <= call.columns; column += kStrip * kCount) {
+      add_strip<kStrip>(call, column, Whole{});
     }
     for (; column + 2 * kCount <= call.columns; column += 2 * kCount) {
       add_strip<2>(call, column, Whole{});

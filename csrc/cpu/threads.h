@@ -7,13 +7,13 @@
 namespace bten::cpu {
 
 // Below this many bytes of streaming work each, waking a thread costs more than it saves.
-inline constexpr int64_t kBytesPerThread = int64_t{128} * 1024;
+inline constexpr int64_t kBytesPerThread = int64_t{256} * 1024;
 
 constexpr int64_t divide_up(int64_t count, int64_t step) {
   return (count + step - 1) / step;
 }
 
-// 1 inside a parallel region.
+// 1 inside a parallel region, and in a forked child.
 int available_threads();
 
 void run_tasks(int count, void (*task)(const void* state, int number), const void* state);

@@ -9,10 +9,6 @@ namespace {
 constexpr int64_t kCellsWorthAShuffle = 256;
 constexpr int64_t kShortRow = 16;
 
-constexpr int64_t stream_ahead(int64_t step) {
-  return step < 0 ? -kStreamAhead : kStreamAhead;
-}
-
 // The side of the square that is transposed in registers.
 constexpr int transposed_side(int64_t cell) {
   return static_cast<int>(std::min<int64_t>(32, kVectorBytes / cell));
@@ -54,6 +50,11 @@ TileCopier::TileCopier(int64_t cell, Step column, Step row, int64_t columns, int
   const bool is_element = cell <= 16 && std::has_single_bit(static_cast<uint64_t>(cell));
   if (is_element && column_.to == cell && column_.from == 0) {
     method_ = &TileCopier::fill_rows;
+    return;
+  }
+  if (kHasByteShuffle && is_element && column_.to == cell && column_.from == -cell &&
+      columns * cell >= kVectorBytes) {
+    method_ = &TileCopier::reverse_rows;
     return;
   }
   if (is_element && cell <= 8 && column_.to == cell && row_.from == cell &&
@@ -125,6 +126,7 @@ int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int
   int64_t u = 0;
   for (const int64_t last = units - shuffle_.spare_units; shuffle_.is_dense && u <= last;
        u += stride) {
+    prefetch_stream(to + u * to_step);
     __builtin_prefetch(from + u * from_step + ahead);
     store(to + u * to_step, shuffled(load<Bytes>(from + u * from_step)));
   }
@@ -133,8 +135,7 @@ int64_t TileCopier::shuffle_units(char* to, const char* from, int64_t units, int
   const uint64_t read = shuffle_.read_bytes, written = shuffle_.written_bytes;
   for (; u < units; u += stride) {
     u = std::min(u, units - stride);
-    // A masked store that misses the cache holds up those behind it.
-    __builtin_prefetch(to + u * to_step + kStreamAhead, 1);
+    prefetch_stream(to + u * to_step);
     __builtin_prefetch(from + u * from_step + ahead);
     const auto bytes = reinterpret<Bytes>(_mm512_maskz_loadu_epi8(read, from + u * from_step));
     _mm512_mask_storeu_epi8(to + u * to_step, written, in_register(shuffled(bytes)));
@@ -149,6 +150,7 @@ void TileCopier::copy_cells(char* to, const char* from, int64_t columns, int64_t
     for (int64_t r = 0; r < rows; ++r) {
       char* out = to + r * row.to;
       const char* in = from + r * row.from;
+#pragma GCC unroll 4
       for (int64_t c = 0; c < columns; ++c) move(out + c * column.to, in + c * column.from);
     }
   });
@@ -167,11 +169,33 @@ void TileCopier::fill_rows(char* to, const char* from, int64_t columns, int64_t 
   for (int64_t r = 0; r < rows; ++r, to += row.to, from += row.from) fill(to, from);
 }
 
+void TileCopier::reverse_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
+  using Bytes = ByteShuffle::Bytes;
+  const int64_t bytes = columns * cell_, last = bytes - kVectorBytes;
+  if (last < 0) return copy_cells(to, from, columns, rows);
+  const ByteShuffle reversed(lane_numbers<Bytes>() ^ static_cast<uint8_t>(kVectorBytes - cell_),
+                             cell_ >= 4);
+  const Step row = row_;
+  const int64_t ahead = backward_rows_ahead(columns, rows);
+  from += cell_ - kVectorBytes;
+  for (; rows > 0; --rows, to += row.to, from += row.from) {
+    const auto move = [&](int64_t i) BTEN_LAMBDA {
+      prefetch_stream(to + i);
+      __builtin_prefetch(from - i + ahead);
+      store(to + i, reversed(load<Bytes>(from - i)));
+    };
+    for (int64_t i = 0; i < last; i += kVectorBytes) move(i);
+    move(last);
+  }
+}
+
+// Rows that are each read backwards still follow one another.
+int64_t TileCopier::backward_rows_ahead(int64_t columns, int64_t rows) const {
+  return rows > 1 ? row_.from * divide_up(kStreamAhead, columns * -column_.from) : -kStreamAhead;
+}
+
 void TileCopier::shuffle_cells(char* to, const char* from, int64_t columns, int64_t rows) const {
-  // Rows that are each read backwards still follow one another.
-  const bool by_row = column_.from < 0 && rows > 1;
-  const int64_t ahead = by_row ? row_.from * divide_up(kStreamAhead, columns * -column_.from)
-                               : stream_ahead(column_.from);
+  const int64_t ahead = column_.from < 0 ? backward_rows_ahead(columns, rows) : kStreamAhead;
   for (int64_t r = 0; r < rows; ++r, to += row_.to, from += row_.from) {
     const int64_t done = shuffle_units(to, from, columns, ahead);
     if (done == columns) continue;
@@ -180,8 +204,8 @@ void TileCopier::shuffle_cells(char* to, const char* from, int64_t columns, int6
 }
 
 void TileCopier::shuffle_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
-  const int64_t done =
-      columns == shuffle_.cells ? shuffle_units(to, from, rows, stream_ahead(row_.from)) : 0;
+  const int64_t ahead = row_.from < 0 ? -kStreamAhead : kStreamAhead;
+  const int64_t done = columns == shuffle_.cells ? shuffle_units(to, from, rows, ahead) : 0;
   if (done < rows) copy_cells(to + done * row_.to, from + done * row_.from, columns, rows - done);
 }
 

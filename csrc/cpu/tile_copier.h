@@ -39,10 +39,12 @@ class TileCopier {
 
   bool prepare_shuffle(int64_t cells, Step unit);
   int64_t shuffle_units(char* to, const char* from, int64_t units, int64_t ahead) const;
+  int64_t backward_rows_ahead(int64_t columns, int64_t rows) const;
 
   void copy_cells(char* to, const char* from, int64_t columns, int64_t rows) const;
   void copy_rows(char* to, const char* from, int64_t columns, int64_t rows) const;
   void fill_rows(char* to, const char* from, int64_t columns, int64_t rows) const;
+  void reverse_rows(char* to, const char* from, int64_t columns, int64_t rows) const;
   void shuffle_cells(char* to, const char* from, int64_t columns, int64_t rows) const;
   void shuffle_rows(char* to, const char* from, int64_t columns, int64_t rows) const;
   template <class T>

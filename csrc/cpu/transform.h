@@ -1,0 +1,49 @@
+// The loop of every kernel that makes each element of a row from the same element of its inputs.
+#pragma once
+
+#include "cpu/rows.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+// The bytes of an element of each operand; 0 if it is unused, or one element serves a whole row.
+struct Widths {
+  int out, a, b = 0;
+};
+
+// Runs `kernel` on copies of the rows, padded to `lanes` elements.
+void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes, Widths widths);
+
+// The distance to what will be wanted kStreamAhead bytes from now, stepping over gaps between rows.
+BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width) {
+  const int64_t bytes = call.columns * width;
+  if (call.rows == 1 || rows.stride == bytes || bytes >= kStreamAhead) return kStreamAhead;
+  return rows.stride * (kStreamAhead >> std::bit_width(static_cast<uint64_t>(bytes - 1)));
+}
+
+// A `write` for results that are already in their stored form.
+inline constexpr auto kStoreBits = [](char* out, auto bits) BTEN_LAMBDA { store(out, bits); };
+
+// The body of `kernel`: write(out, compute(a, b)) for `Lanes` elements at a time.
+//
+// Prefetching the output lifts even a plain copy. The hardware finds the inputs by itself, unless
+// they are most of the traffic or `compute` is slow.
+template <int Lanes, Widths W, bool IsSlow = false, class Compute, class Write>
+BTEN_INLINE void transform_rows(RowsKernel kernel, const RowsCall& call, const Compute& compute,
+                                const Write& write) {
+  const int64_t last = call.columns - Lanes;
+  if (last < 0) return transform_short_rows(kernel, call, Lanes, W);
+  const int64_t out_ahead = stream_distance(call, call.out, W.out);
+  const int64_t a_ahead = stream_distance(call, call.a, W.a);
+  for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
+    // The last vector overlaps the one before it, so it is read first in case `out` is an input.
+    const auto tail = compute(a + last * W.a, b + last * W.b);
+    for (int64_t i = 0; i < last; i += Lanes) {
+      prefetch_lines<Lanes * W.out>(out + i * W.out + out_ahead);
+      if (IsSlow || W.a > W.out) prefetch_lines<Lanes * W.a>(a + i * W.a + a_ahead);
+      write(out + i * W.out, compute(a + i * W.a, b + i * W.b));
+    }
+    write(out + last * W.out, tail);
+  });
+}
+
+}  // namespace bten::cpu::BTEN_ISA
