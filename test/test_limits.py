@@ -1,4 +1,4 @@
-"""Scratch memory, huge pages, high ranks, offsets past 2**31, and unsupported tensors."""
+"""Scratch memory, huge pages, high ranks, long lists, vast sizes, and unsupported tensors."""
 
 import json
 import sys
@@ -42,6 +42,97 @@ def test_rank_64(device):
     ]
     for got, want in pairs:
         assert_same(got.squeeze(), want)
+
+
+def _at_rank_64(tensor):
+    return tensor.view(*[1] * (64 - tensor.dim()), *tensor.shape)
+
+
+def test_writers_and_products_at_rank_64(device):
+    with torch.device(device.holds_tensors_on):
+        x, rows = torch.arange(12).view(3, 4), torch.tensor([2, 0, 1])
+    mask, index = x % 3 == 0, x % 4
+    high, high_mask, high_index = map(_at_rank_64, (x, mask, index))
+    zeros = [torch.zeros_like(rows)] * 62
+    pairs = [
+        (bten.index_put(high, [*zeros, rows], x, True), x.index_add(0, rows, x)),
+        (bten.index_copy(high, 62, rows, high), x.index_copy(0, rows, x)),
+        (bten.index_add(high, 62, rows, high), x.index_add(0, rows, x)),
+        (bten.put(high, rows, rows), x.put(rows, rows)),
+        (bten.gather(high, 63, high_index), x.gather(1, index)),
+        (bten.scatter_add(high, 63, high_index, high), x.scatter_add(1, index, x)),
+        (bten.masked_scatter(high, high_mask, high), x.masked_scatter(mask, x)),
+        (bten.nonzero(high_mask)[:, 62:], mask.nonzero()),
+        (bten.matmul(high, high.mT), (x[:, None] * x).sum(2)),
+        (bten.flatten(high.mT), x.t().flatten()),
+    ]
+    for got, want in pairs:
+        assert_same(got.squeeze(), want)
+
+
+@pytest.mark.parametrize("function", [bten.sum, lambda x: bten.flip(x, [0])], ids=["sum", "flip"])
+def test_a_list_of_dimensions_stops_at_rank_64(function):
+    with pytest.raises(RuntimeError, match="up to 64 dims"):
+        function(torch.ones([1] * 65))
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("mixed", [False, True], ids=["alike", "mixed"])
+def test_cat_of_10_000_inputs(dim, mixed):
+    whole = torch.arange(60_000.0).view(-1, 3).movedim(0, dim).contiguous()
+    pieces = list(whole.split([1, 3, 0, 4] * 2500, dim))
+    if mixed:
+        pieces[::7] = [piece.int().mT.contiguous().mT for piece in pieces[::7]]
+    assert_same(bten.cat(pieces, dim), whole)
+    with bten.enabled():
+        assert_same(torch.cat(pieces, dim), whole)
+
+
+def test_gradient_of_a_cat_of_10_000_inputs():
+    leaves = [torch.zeros(1, requires_grad=True) for _ in range(10_000)]
+    weights = torch.arange(10_000.0)
+    assert_same(torch.cat(torch.autograd.grad(bten.cat(leaves), leaves, weights)), weights)
+
+
+def _vast(*shape, dtype=torch.uint8):
+    return torch.ones((), dtype=dtype).expand(shape)
+
+
+_OVERFLOWS, _NO_MEMORY = "overflow", "can't allocate memory"
+TOO_LARGE = [
+    (Call("cat", ([_vast(2**62)] * 2,)), _OVERFLOWS),
+    (Call("cat", ([_vast(2**62)] * 4,)), _OVERFLOWS),  # would wrap to an empty result
+    (Call("cat", ([_vast(0, 2**62)] * 5, 1)), _OVERFLOWS),
+    (Call("empty.memory_format", ([3, 2**31, 2**32],)), _OVERFLOWS),
+    (Call("empty.memory_format", ([0, 2**32, 2**32],)), _OVERFLOWS),
+    (Call("full", ([2**62], 1.0)), _OVERFLOWS),
+    (Call("reshape", (torch.zeros(4), [2**62 + 1, 4, -1])), _OVERFLOWS),
+    (Call("flatten.using_ints", (_vast(0, 2**32, 2**32), 1)), _OVERFLOWS),
+    (Call("paddle_reshape", (torch.zeros(0, 4), [0, 2**32, 2**32, -1])), _OVERFLOWS),
+    (Call("add.Tensor", (_vast(2**32, 1), _vast(2**32))), _OVERFLOWS),
+    (Call("add.Tensor", (_vast(2, 1, 2**32), _vast(2**31, 1))), _OVERFLOWS),
+    (Call("add.out", (_vast(2**32, 1), _vast(2**32)), {"out": torch.empty(0)}), _OVERFLOWS),
+    (Call("exp", (_vast(2**62),)), _OVERFLOWS),
+    (Call("index.Tensor", (_vast(2, 2**61), [_vast(8, dtype=torch.long)])), _OVERFLOWS),
+    (Call("masked_fill.Scalar", (_vast(2**32, 1), _vast(2**32, dtype=torch.bool), 0)), _OVERFLOWS),
+    (Call("matmul", (_vast(2, 2**32, 1), _vast(1, 2**31))), _OVERFLOWS),
+    (Call("sum.dim_IntList", (_vast(0, 2**32, 2**32), [0])), _OVERFLOWS),
+    (Call("full", ([2**58], True)), _NO_MEMORY),
+    (Call("flip", (_vast(2**58), [0])), _NO_MEMORY),
+    (Call("cast", (_vast(2**58), torch.int8)), _NO_MEMORY),
+    (Call("take", (_vast(2), _vast(2**58, dtype=torch.long))), _NO_MEMORY),
+    (Call("index_put", (_vast(2**58), [torch.tensor([0])], _vast())), _NO_MEMORY),
+    (Call("masked_select", (_vast(2**58), torch.tensor(True))), _NO_MEMORY),
+    (Call("nonzero", (_vast(2**58),)), _NO_MEMORY),
+    (Call("sum.dim_IntList", (_vast(2**55, 2), [1])), _NO_MEMORY),
+]
+
+
+@pytest.mark.parametrize(("call", "says"), TOO_LARGE, ids=[call.op for call, _ in TOO_LARGE])
+def test_a_result_too_large_is_refused_before_any_work(call, says):
+    """A pass over any of these would not end."""
+    with pytest.raises(RuntimeError, match=says):
+        call.on_bten()()
 
 
 def test_offsets_past_2_to_the_31(device):

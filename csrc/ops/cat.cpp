@@ -88,7 +88,7 @@ Tensor cat(at::TensorList tensors, int64_t dim) {
                  "Sizes of tensors must match except in dimension ", dim, ". Expected size ",
                  sizes[d], " but got size ", own[d], " for tensor number ", i, " in the list.");
     }
-    sizes[dim] += own[dim];
+    sizes[dim] = checked_sum(sizes[dim], own[dim]);
   }
   if (sizes.empty()) return launch.allocate({0}, type);
   Tensor out = launch.allocate(sizes, format_strides(launch, sizes, common_format(tensors)), type);

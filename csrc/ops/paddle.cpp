@@ -118,7 +118,7 @@ bool is_zero(const SymInt& size) {
 SymInt product_of_positives(SymIntArrayRef sizes) {
   SymInt product = 1;
   for (const SymInt& size : sizes) {
-    if (!is_zero(size) && !surely_equal(size, -1)) product *= size;
+    if (!is_zero(size) && !surely_equal(size, -1)) product = checked_product(product, size);
   }
   return product;
 }
@@ -155,7 +155,7 @@ Tensor empty(SymIntArrayRef shape, OptionalDtype type, OptionalDevice device) {
 }
 
 Tensor empty_like(const Tensor& x, OptionalDtype type) {
-  return empty(x.sym_sizes(), type.value_or(x.scalar_type()), x.device());
+  return call("empty_like", x, type, at::kStrided, x.device(), false, at::MemoryFormat::Contiguous);
 }
 
 // While tracing, this ties the graph to the number's present value.
@@ -196,19 +196,17 @@ bool is_in_range(double value) {
   }
 }
 
-Tensor filled(const char* name, SymIntArrayRef shape, const Scalar& value, ScalarType type,
-              OptionalDevice device) {
+Scalar fill_value(const char* name, const Scalar& value, ScalarType type) {
   PADDLE_CHECK(name,
                !at::isIntegralType(type, false) || std::isfinite(value.toComplexDouble().real()),
                "no integer can hold ", value);
-  const Scalar element = after_cast(Launch(name, at::kMeta), value, type);
-  return call("full", shape, element, type, at::kStrided, device);
+  return after_cast(Launch(name, at::kMeta), value, type);
 }
 
-Tensor full(SymIntArrayRef shape, const Scalar& value, OptionalDtype type, OptionalDevice device) {
+Tensor full(SymIntArrayRef shape, const Scalar& value, OptionalDtype dtype, OptionalDevice device) {
   const bool keeps_type = value.isBoolean() || value.isComplex();
-  return filled("full", shape, value, type.value_or(keeps_type ? value.type() : at::kFloat),
-                device);
+  const ScalarType type = dtype.value_or(keeps_type ? value.type() : at::kFloat);
+  return call("full", shape, fill_value("full", value, type), type, at::kStrided, device);
 }
 
 Tensor full_like(const Tensor& x, const Scalar& value, OptionalDtype dtype) {
@@ -218,7 +216,8 @@ Tensor full_like(const Tensor& x, const Scalar& value, OptionalDtype dtype) {
                               [&]<class T>(T) { return is_in_range<T>(wide.real()); });
   PADDLE_CHECK("full_like", fits || !std::isfinite(wide.real()) || is_zero(x.sym_numel()), value,
                " is out of the range of ", type);
-  return filled("full_like", x.sym_sizes(), wide, type, x.device());
+  return call("full_like", x, fill_value("full_like", wide, type), type, at::kStrided, x.device(),
+              false, at::MemoryFormat::Contiguous);
 }
 
 Tensor mean(const Tensor& x, at::IntArrayRef dims, bool keep_dim, bool reduce_all) {

@@ -38,6 +38,22 @@ bool expect_equal(SymIntArrayRef a, SymIntArrayRef b) {
                             [](const SymInt& x, const SymInt& y) { return expect_equal(x, y); });
 }
 
+SymInt checked_sum(const SymInt& a, const SymInt& b) {
+  if (a.is_heap_allocated() || b.is_heap_allocated()) return a + b;
+  int64_t sum = 0;
+  TORCH_CHECK(!__builtin_add_overflow(a.as_int_unchecked(), b.as_int_unchecked(), &sum),
+              "bten: the shape is too large: ", a, " + ", b, " overflows int64");
+  return sum;
+}
+
+SymInt checked_product(const SymInt& a, const SymInt& b) {
+  if (a.is_heap_allocated() || b.is_heap_allocated()) return a * b;
+  int64_t product = 0;
+  TORCH_CHECK(!__builtin_mul_overflow(a.as_int_unchecked(), b.as_int_unchecked(), &product),
+              "bten: the shape is too large: ", a, " * ", b, " overflows int64");
+  return product;
+}
+
 bool broadcast_into(Sizes& sizes, SymIntArrayRef other) {
   if (other.size() > sizes.size()) sizes.insert(sizes.begin(), other.size() - sizes.size(), 1);
   SymInt* size = sizes.end() - other.size();
@@ -70,7 +86,7 @@ bool broadcasts_to(SymIntArrayRef sizes, SymIntArrayRef target) {
 Sizes contiguous_strides(SymIntArrayRef sizes) {
   Sizes strides(sizes.size(), 1);
   for (size_t d = sizes.size(); d > 1; --d) {
-    strides[d - 2] = strides[d - 1] * at_least_one(sizes[d - 1]);
+    strides[d - 2] = checked_product(strides[d - 1], at_least_one(sizes[d - 1]));
   }
   return strides;
 }
@@ -121,7 +137,7 @@ Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands) {
   SymInt stride = 1;
   for (const int64_t d : inner_first) {
     strides[d] = stride;
-    stride = stride * at_least_one(sizes[d]);
+    if (d != inner_first.back()) stride = checked_product(stride, at_least_one(sizes[d]));
   }
   return strides;
 }

@@ -21,6 +21,10 @@ inline bool expect_equal(const SymInt& a, const SymInt& b) {
 bool surely_equal(SymIntArrayRef a, SymIntArrayRef b);
 bool expect_equal(SymIntArrayRef a, SymIntArrayRef b);
 
+// Both raise where int64 would wrap, as it can for a requested shape or an expanded tensor.
+SymInt checked_sum(const SymInt& a, const SymInt& b);
+SymInt checked_product(const SymInt& a, const SymInt& b);
+
 // Widens `sizes` to its broadcast with `other`; false if there is none.
 bool broadcast_into(Sizes& sizes, SymIntArrayRef other);
 Sizes broadcast(const Launch& launch, SymIntArrayRef a, SymIntArrayRef b);
