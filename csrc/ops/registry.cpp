@@ -145,10 +145,13 @@ void define_with(torch::Library& library, const std::string& text, CppFunction (
       schema.cloneWithName(twin_name, schema.overload_name()).cloneWithReturns({});
   library.def(without_self(twin), std::as_const(tags));
   register_kernels(library, twin, functional, driver, traits);
-  auto forward = std::make_unique<CallTwin>(find_operator("bten", with_overload(twin_name, twin)));
-  library.impl(with_overload(name, schema).c_str(),
-               torch::dispatch(DispatchKey::CompositeImplicitAutograd,
-                               CppFunction::makeFromBoxedFunctor(std::move(forward))));
+  for (const DispatchKey key :
+       {DispatchKey::CompositeImplicitAutograd, DispatchKey::FuncTorchBatchedDecomposition}) {
+    auto forward =
+        std::make_unique<CallTwin>(find_operator("bten", with_overload(twin_name, twin)));
+    library.impl(with_overload(name, schema).c_str(),
+                 torch::dispatch(key, CppFunction::makeFromBoxedFunctor(std::move(forward))));
+  }
 }
 
 }  // namespace bten::ops

@@ -26,12 +26,15 @@ void define(torch::Library& library, const std::string& schema, const Traits& tr
       library, schema, [] { return torch::CppFunction(TORCH_FN(Driver)); }, traits);
 }
 
-// `Function` only calls other operators, which bring their own derivatives and Meta kernels.
+// `Function` only calls other operators, which bring their derivatives, Meta kernels and vmap
+// rules.
 template <auto Function>
 void define_composite(torch::Library& library, const std::string& schema) {
   library.def(torch::schema(schema.c_str()),
               torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(Function)),
               {at::Tag::pt2_compliant_tag});
+  library.impl(schema.substr(0, schema.find('(')).c_str(),
+               c10::DispatchKey::FuncTorchBatchedDecomposition, TORCH_FN(Function));
 }
 
 }  // namespace bten::ops

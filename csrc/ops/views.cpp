@@ -21,7 +21,7 @@ Sizes inferred(const Launch& launch, SymIntArrayRef shape, const SymInt& element
     } else {
       BTEN_CHECK(launch, !TORCH_GUARD_OR_FALSE(size.sym_lt(0)), "invalid shape dimension ", size,
                  " in ", shape);
-      known *= size;
+      known = checked_product(known, size);
     }
   }
   if (unknown != nullptr) {
@@ -54,7 +54,7 @@ Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
   if (self.dim() == 0) return self.view({1});
   if (start == end) return self;
   Sizes sizes(self.sym_sizes());
-  for (int64_t d = start + 1; d <= end; ++d) sizes[start] *= sizes[d];
+  for (int64_t d = start + 1; d <= end; ++d) sizes[start] = checked_product(sizes[start], sizes[d]);
   sizes.erase(sizes.begin() + start + 1, sizes.begin() + end + 1);
   return reshape(self, sizes);
 }
@@ -73,10 +73,6 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   define_composite<reshape>(library, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)");
   define_composite<flatten>(
       library, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)");
-  // vmap can loop over any other composite, but not over one that returns a view.
-  library.impl("reshape", c10::DispatchKey::FuncTorchBatchedDecomposition, TORCH_FN(reshape));
-  library.impl("flatten.using_ints", c10::DispatchKey::FuncTorchBatchedDecomposition,
-               TORCH_FN(flatten));
   // A view keeps the conjugate and negative bits.
   for (const char* name : {"reshape", "flatten.using_ints"}) {
     library.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());

@@ -1,0 +1,161 @@
+"""vmap rules, by the names of their operators. `batch.py` says what a rule must do."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bten._dtypes import INEXACT, accumulate_type
+from bten._ops import ops
+from bten._vmap import indexing
+from bten._vmap.batch import (
+    Batch,
+    Op,
+    Operand,
+    has_dims,
+    name_of,
+    past_batch,
+    stacked,
+    with_batch_before,
+)
+
+
+def _broadcasting(op: Op, size: int, *args: Any, **kwargs: Any) -> Any:
+    rank = max(each.ndim for each in args if isinstance(each, Operand))
+    if op._schema.is_mutable and rank > args[0].ndim:
+        return NotImplemented
+    return op(*(with_batch_before(a, rank) if isinstance(a, Batch) else a for a in args), **kwargs)
+
+
+def _is_plain_as_a_vector(a: Operand, b: Operand) -> bool:
+    """A 0-d tensor has less say in promotion, is not rounded to a narrow dtype, and may be on the
+    CPU. A batch of them has none of these rights.
+    """
+    if not any(isinstance(each, Batch) and each.ndim == 0 for each in (a, b)):
+        return True
+    if a.dtype == b.dtype or a.device != b.device:
+        return a.device == b.device
+
+    def promoted(*ranks: int) -> torch.dtype:
+        pairs = zip((a, b), ranks, strict=True)
+        return torch.result_type(*(torch.empty([1] * rank, dtype=x.dtype) for x, rank in pairs))
+
+    dtype = promoted(a.ndim, b.ndim)
+    is_narrow = dtype in INEXACT and dtype.to_real().itemsize < 4
+    return not is_narrow and dtype == promoted(*(x.ndim + isinstance(x, Batch) for x in (a, b)))
+
+
+def _arithmetic(op: Op, size: int, self: Operand, other: Any, *rest: Any, **kwargs: Any) -> Any:
+    if isinstance(other, Operand) and not _is_plain_as_a_vector(self, other):
+        return NotImplemented
+    return _broadcasting(op, size, self, other, *rest, **kwargs)
+
+
+def _masked_fill(op: Op, size: int, self: Operand, mask: Operand, value: Any) -> Any:
+    if isinstance(value, Batch):
+        return NotImplemented
+    return _broadcasting(op, size, self, mask, value)
+
+
+def _flip(op: Op, size: int, self: Batch, dims: Sequence[int]) -> Any:
+    if not has_dims(self, *dims):
+        return NotImplemented
+    return op(self.examples, [past_batch(dim) for dim in dims])
+
+
+def _reduction(
+    op: Op, size: int, self: Batch, dims: list[int] | None = None, keep: bool = False, **kwargs: Any
+) -> Any:
+    if self.ndim == 0 and not dims:
+        self, keep = Batch(self.examples.unsqueeze(1)), False
+    dims = dims or list(range(self.ndim))
+    if not has_dims(self, *dims):
+        return NotImplemented
+    along_dims = ops.sum.dim_IntList if name_of(op) == "sum" else ops.mean.dim
+    return along_dims(self.examples, [past_batch(dim) for dim in dims], keep, **kwargs)
+
+
+def _dot(op: Op, size: int, self: Operand, other: Operand) -> Any:
+    """Not a matmul, which would add in a narrower type than `dot` does."""
+    a, b = stacked(self, size), stacked(other, size)
+    if a.ndim != 2 or (a.shape, a.dtype) != (b.shape, b.dtype):
+        return NotImplemented
+    wide = accumulate_type(a.dtype, "cuda" if a.is_cuda else "cpu")
+    products = ops.mul.Tensor(ops.cast.default(a, wide), ops.cast.default(b, wide))
+    return ops.cast.default(ops.sum.dim_IntList(products, [1]), a.dtype)
+
+
+def _cat(op: Op, size: int, tensors: Sequence[Operand], dim: int = 0) -> Any:
+    if len({each.ndim for each in tensors}) > 1 or not has_dims(tensors[0], dim):
+        return NotImplemented
+    return op([stacked(each, size) for each in tensors], past_batch(dim))
+
+
+def _by_element(op: Op, size: int, self: Operand, dim: int, *rest: Any, **kwargs: Any) -> Any:
+    """gather and scatter_add."""
+    if not has_dims(self, dim) or any(each.ndim != self.ndim for each in rest):
+        return NotImplemented
+    return op(stacked(self, size), past_batch(dim), *(stacked(x, size) for x in rest), **kwargs)
+
+
+def _by_slice(
+    op: Op, size: int, self: Operand, dim: int, index: Operand, *sources: Operand, **kwargs: Any
+) -> Any:
+    """index_select, index_copy and index_add."""
+    same_rank = all(source.ndim == self.ndim for source in sources)
+    if isinstance(index, Batch) or not (has_dims(self, dim) and same_rank):
+        return NotImplemented
+    batches = (stacked(source, size) for source in sources)
+    return op(stacked(self, size), past_batch(dim), index, *batches, **kwargs)
+
+
+def _index_select(op: Op, size: int, self: Operand, dim: int, index: Operand) -> Any:
+    if isinstance(self, Tensor) and has_dims(self, dim) and index.ndim == 1:
+        ids = stacked(index, size)
+        dim %= self.ndim
+        return op(self, dim, ids.flatten()).unflatten(dim, ids.shape).movedim(dim, 0)
+    return _by_slice(op, size, self, dim, index)
+
+
+def _index_fill(op: Op, size: int, self: Operand, dim: int, index: Operand, value: Any) -> Any:
+    if isinstance(index, Batch) or isinstance(value, Batch) or not has_dims(self, dim):
+        return NotImplemented
+    return op(stacked(self, size), past_batch(dim), index, value)
+
+
+def _take(op: Op, size: int, self: Operand, index: Operand) -> Any:
+    return NotImplemented if isinstance(self, Batch) else op(self, stacked(index, size))
+
+
+def _sized_by_last_argument(op: Op, size: int, *args: Operand) -> Any:
+    if isinstance(args[-1], Batch):
+        raise indexing.refuse_ragged(name_of(op))
+    return NotImplemented
+
+
+_MATH = ("exp", "log", "log1p", "tan")
+_ELEMENTWISE = (
+    *_MATH,
+    *(f"fast_{name}" for name in _MATH),
+    *("isnan", "isinf", "isfinite", "cast", "_conjugate", "_scale", "_contiguous_copy", "fill_new"),
+)
+
+RULES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys((*_ELEMENTWISE, "_gemm"), _broadcasting),
+    **dict.fromkeys(("add", "sub", "mul", "div"), _arithmetic),
+    **dict.fromkeys(("sum", "mean"), _reduction),
+    **dict.fromkeys(("gather", "scatter_add"), _by_element),
+    **dict.fromkeys(("index_copy", "index_add"), _by_slice),
+    **dict.fromkeys(("masked_select", "nonzero"), _sized_by_last_argument),
+    "index": indexing.index,
+    "index_put": indexing.index_put,
+    "_index_summed": indexing.index_summed,
+    "index_select": _index_select,
+    "index_fill": _index_fill,
+    "take": _take,
+    "masked_fill": _masked_fill,
+    "flip": _flip,
+    "dot": _dot,
+    "cat": _cat,
+}

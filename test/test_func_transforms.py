@@ -1,0 +1,124 @@
+"""torch.func's transforms, composed, give the derivatives that plain autograd gives."""
+
+import pytest
+import torch
+from torch.autograd import functional
+from torch.func import functionalize, grad, jacfwd, jacrev, jvp, vmap
+from torch.testing import assert_close
+
+import bten
+from bten._dtypes import INEXACT
+from harness.case import naming
+from harness.every_call import DIRECT, DROP_IN, on_both_sides, typical_calls
+from harness.operands import Operands
+
+# aten lacks a few batching rules.
+pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop.*aten::")
+
+
+def _as_real(tensor):
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _energy(call, side):
+    """`call` as a function from one real vector to a number, and the vector that it holds now."""
+    inputs = [_as_real(t).flatten() for t in call.tensors if t.dtype in INEXACT]
+
+    def function(vector):
+        pieces = iter(vector.split([len(each) for each in inputs]))
+
+        def next_input(like):
+            if like.dtype not in INEXACT:
+                return like
+            piece = next(pieces).clone()
+            return (torch.complex(piece[::2], piece[1::2]) if like.is_complex() else piece).view(
+                like.shape
+            )
+
+        result = _as_real(side.run(call.map(next_input))).flatten()
+        return (result * torch.linspace(1, 2, len(result), dtype=vector.dtype)).pow(3).sum()
+
+    return function, torch.cat(inputs)
+
+
+def _transformed(f, x, batch):
+    return {
+        "gradient": {"grad": lambda: grad(f)(x), "jacfwd": lambda: jacfwd(f)(x)},
+        "hessian": {
+            "jacrev of grad": lambda: jacrev(grad(f))(x),
+            "jacfwd of grad": lambda: jacfwd(grad(f))(x),
+            "jacrev of jacfwd": lambda: jacrev(jacfwd(f))(x),
+            "jacfwd of jacfwd": lambda: jacfwd(jacfwd(f))(x),
+        },
+        "gradients": {
+            "vmap of grad": lambda: vmap(grad(f))(batch),
+            "grad of vmap": lambda: grad(lambda b: vmap(f)(b).sum())(batch),
+            "backward of vmap": lambda: functional.jacobian(lambda b: vmap(f)(b).sum(), batch),
+        },
+        "slopes": {
+            "jvp of vmap": lambda: jvp(vmap(f), (batch,), (batch.flip(0),))[1],
+            "vmap of jvp": lambda: vmap(lambda p, t: jvp(f, (p,), (t,))[1])(batch, batch.flip(0)),
+        },
+    }
+
+
+def _differentiable_calls(dtype):
+    calls = typical_calls(dtype)
+    return [c for c in calls if DIRECT.run(c).dtype in INEXACT and "full_like" not in c.op]
+
+
+def _check_transforms(call, side):
+    plain, x = _energy(call, DIRECT)
+    batch = torch.stack([x, x.flip(0)])
+    gradients = torch.stack([functional.jacobian(plain, each) for each in batch])
+    want = {
+        "gradient": gradients[0],
+        "hessian": functional.hessian(plain, x),
+        "gradients": gradients,
+        "slopes": (gradients * batch.flip(0)).sum(1),
+    }
+    with side.context():
+        for quantity, ways in _transformed(_energy(call, side)[0], x, batch).items():
+            for way, compute in ways.items():
+                # aten's own forward formula for the gradient of this operator raises.
+                if (side, call.name, way) == (DROP_IN, "masked_scatter", "jacfwd of grad"):
+                    continue
+                with naming(way):
+                    assert_close(compute(), want[quantity])
+
+
+@pytest.mark.parametrize(("call", "side"), on_both_sides(_differentiable_calls(torch.float64)))
+def test_real_derivatives(call, side):
+    _check_transforms(call, side)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("call", "side"), on_both_sides(_differentiable_calls(torch.complex128)))
+def test_complex_derivatives(call, side):
+    _check_transforms(call, side)
+
+
+def test_jacobian_of_a_product_in_btens_own_kernel():
+    m = Operands(torch.float16, tame=True)
+    a, b = m.finite(2, 3, 4), m.finite(4, 5)
+    want = functional.jacobian(bten.matmul, (a, b))
+    for jacobian in (jacrev, jacfwd):
+        assert_close(jacobian(bten.matmul, (0, 1))(a, b), want)
+
+
+def test_grad_refuses_a_write_to_a_captured_tensor():
+    captured = torch.zeros(3)
+    with pytest.raises(RuntimeError, match="captured"):
+        grad(lambda x: bten.add_(captured, x).sum())(torch.ones(3))
+    assert captured.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("call", "side"), on_both_sides(typical_calls()))
+def test_functionalize_takes_all_but_writers_and_views(call, side):
+    run = functionalize(lambda x: side.run(call.map(lambda t: x if t is call.tensors[0] else t)))
+    with side.context():
+        if side is DIRECT and (call.in_place or call.name.endswith(("reshape", "flatten"))):
+            with pytest.raises(RuntimeError, match=r"alias annotations: bten.*functionalizing"):
+                run(call.tensors[0])
+        else:
+            assert_close(run(call.tensors[0]), DIRECT.run(call))
