@@ -1,10 +1,11 @@
 """Shapes that depend on data. Only Python can make up a symbol for them; C++ applies the rule."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from bten import _library  # noqa: F401
 
@@ -31,6 +32,18 @@ def _nonzero(self: Tensor) -> Tensor:
     return cast(Tensor, torch.ops.bten._nonzero_result(self, _count_of(self)))
 
 
+def _with_indices_beside_table(mode: Any, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """A table on a GPU takes indices from the CPU, which FakeTensorMode allows only to aten."""
+    table, indices, *rest = args
+    with mode:
+        indices = [i.to(table.device) if i is not None and i.is_cpu else i for i in indices]
+    return mode.__torch_dispatch__(op, types, (table, indices, *rest), kwargs)
+
+
 torch.library.register_fake("bten::index.Tensor", _index)
 torch.library.register_fake("bten::masked_select", _masked_select)
 torch.library.register_fake("bten::nonzero", _nonzero)
+for _name in ("_index_result", "index_put", "_index_summed"):
+    torch.library.register_torch_dispatch(
+        f"bten::{_name}", FakeTensorMode, _with_indices_beside_table
+    )
