@@ -1,9 +1,11 @@
 // The drop-in: replaces aten's device kernels, below autograd, by way of ops/routes.h. Destroying
 // the library that holds the replacements brings the originals back.
 #include <ATen/MemoryOverlap.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include <atomic>
+#include <list>
 #include <mutex>
 
 #include "ops/arguments.h"
@@ -41,6 +43,26 @@ bool has_plain_tensors(std::span<const c10::IValue> arguments) {
   return plain;
 }
 
+// The kernel of aten's that a route replaces. A thread may still be running the one before.
+class Original {
+ public:
+  void set(c10::SafeKernelFunction kernel) {
+    current_ = &kept_.emplace_back(std::move(kernel));
+    if (running_ == 0) kept_.erase(kept_.begin(), std::prev(kept_.end()));
+  }
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) const {
+    ++running_;
+    const auto done = c10::make_scope_exit([this] { --running_; });
+    current_.load()->callBoxed(op, keys, stack);
+  }
+
+ private:
+  std::list<c10::SafeKernelFunction> kept_;
+  std::atomic<const c10::SafeKernelFunction*> current_ = nullptr;
+  mutable std::atomic<int> running_ = 0;
+};
+
 // One route on one device.
 class Detour {
  public:
@@ -51,7 +73,7 @@ class Detour {
         bten_(find_operator("bten", route.bten)) {}
 
   // Call while aten's kernel is in place.
-  void remember_original() { original_.emplace(aten_.getComputedKernelForDispatchKey(key_)); }
+  void remember_original() { original_.set(aten_.getComputedKernelForDispatchKey(key_)); }
 
   void operator()(c10::DispatchKeySet keys, Stack* stack) const {
     const std::span<c10::IValue> arguments = arguments_of(aten_, *stack);
@@ -61,7 +83,7 @@ class Detour {
         has_plain_tensors(arguments)) {
       result = try_bten(arguments);
     }
-    if (!result) return original_->callBoxed(aten_, keys, stack);
+    if (!result) return original_(aten_, keys, stack);
     ++rerouted_calls;
     torch::jit::drop(*stack, arguments.size());
     stack->push_back(*std::move(result));
@@ -102,7 +124,7 @@ class Detour {
   const Route& route_;
   DispatchKey key_;
   c10::OperatorHandle aten_, bten_;
-  std::optional<c10::SafeKernelFunction> original_;
+  Original original_;
 };
 
 // The kernels hold no state of their own, so that one which another thread is still running

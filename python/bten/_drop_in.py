@@ -1,5 +1,6 @@
 """Sending aten's calls to bten's kernels. The routes are in C++; this keeps track of the choice."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,14 +49,17 @@ class Routing:
 
 # What the program has enabled, and what an audit needs within reach while that is nothing.
 _chosen, _standby = Routing(), Routing()
+# Keeps those two equal to what is installed when several threads choose at once.
+_installing = threading.Lock()
 
 
 def _install(chosen: Routing, standby: Routing) -> None:
     global _chosen, _standby
-    if (chosen, standby) != (_chosen, _standby):
-        routing = chosen or standby
-        untyped_ops._reroute(sorted(routing.operators), sorted(routing.devices), not chosen)
-        _chosen, _standby = chosen, standby
+    with _installing:
+        if (chosen, standby) != (_chosen, _standby):
+            routing = chosen or standby
+            untyped_ops._reroute(sorted(routing.operators), sorted(routing.devices), not chosen)
+            _chosen, _standby = chosen, standby
 
 
 def enable(*, only: Names | None = None, exclude: Names = (), devices: Names = "cpu") -> None:
