@@ -76,6 +76,14 @@ ScalarType scalar_type_of(Dtype dtype) {
   __builtin_unreachable();
 }
 
+void check_complex_alignment(const Tensor& tensor) {
+  if (tensor.is_cpu() && cpu_substitute.load(std::memory_order_relaxed) == nullptr) return;
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % tensor.element_size() == 0,
+      "bten: on a GPU, a ", tensor.scalar_type(), " tensor must be aligned to ",
+      tensor.element_size(), " bytes. Copy it with view_as_complex(view_as_real(x).clone()).");
+}
+
 void Launch::check_device(const Tensor& tensor, const char* argument) const {
   // A fake tensor's real device is hidden here; FakeTensorMode compares those itself.
   BTEN_CHECK(*this, tensor.device() == device_ || (is_meta() && tensor.is_cpu()),
@@ -133,7 +141,8 @@ char* Launch::scratch(int64_t bytes) {
   c10::Allocator* allocator = device_.is_cpu()
                                   ? c10::GetAllocator(c10::kCPU)
                                   : at::detail::getCUDAHooks().getCUDADeviceAllocator();
-  void* data = scratch_.emplace_back(allocator->allocate(bytes)).get();
+  // In whole cache lines, so that a block is aligned even if the allocator places it by its end.
+  void* data = scratch_.emplace_back(allocator->allocate((bytes + 63) / 64 * 64)).get();
   if (device_.is_cpu()) advise_huge_pages(data, bytes);
   return static_cast<char*>(data);
 }

@@ -83,12 +83,18 @@ class Launch final : public Context {
 
 ScalarType scalar_type_of(Dtype dtype);
 
+// A GPU loads a complex number in one access, and a misaligned access ends the process's use of it.
+// torch's own tensors always pass; one over foreign memory may be aligned only to its parts.
+void check_complex_alignment(const Tensor& tensor);
+
 // Plans have one pointer type for both directions, so constness ends here.
 inline char* bytes_to_read(const Tensor& tensor) {
+  if (tensor.is_complex()) check_complex_alignment(tensor);
   return const_cast<char*>(static_cast<const char*>(tensor.const_data_ptr()));
 }
 
 inline char* bytes_to_write(const Tensor& tensor) {
+  if (tensor.is_complex()) check_complex_alignment(tensor);
   return static_cast<char*>(tensor.mutable_data_ptr());
 }
 
