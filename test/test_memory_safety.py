@@ -31,7 +31,7 @@ def guard_allocator(tmp_path_factory):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="builds a shared library with Linux's flags")
-@pytest.mark.parametrize("step", [23, pytest.param(1, marks=pytest.mark.full)], ids=["some", "all"])
+@pytest.mark.parametrize("step", [37, pytest.param(1, marks=pytest.mark.full)], ids=["some", "all"])
 @pytest.mark.parametrize("name", torch.ops.bten._supported_cpu_isas())
 def test_buffers_against_guard_pages(name, step, guard_allocator):
     run = child.python("-m", "harness.guard_pages", guard_allocator, str(step), BTEN_CPU_ISA=name)
