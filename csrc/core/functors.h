@@ -1,12 +1,9 @@
-// The elementwise operations, once for every device.
-//
-// A functor names its number of inputs and the dtypes it takes, and `apply<T>` maps values of dtype
-// T (core/values.h). `k` holds the plan's constants. `Math` is the back end's exp, log, log1p, tan
-// and their fast_ forms, for real and complex values.
+// A functor for each row of core/map_ops.h. `apply<T>` maps values of dtype T, and ignores `b` if
+// the operation has one input.
 #pragma once
 
 #include "core/arithmetic.h"
-#include "core/plans.h"
+#include "core/map_ops.h"
 
 namespace bten {
 
@@ -15,23 +12,28 @@ struct Constants {
   V first, second;
 };
 
+// The dtypes that an operation takes.
 struct OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = true;
+  // Whether signed integers need kernels apart from the unsigned ones; wrapping arithmetic does
+  // not.
+  static constexpr bool kSeesSign = false;
 };
-struct OnNumbers {
+struct OnNumbers : OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = !kIsBool<T>;
 };
-struct OnReals {
+struct OnOrdered : OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = !kIsComplex<T>;
+  static constexpr bool kSeesSign = true;
 };
-struct OnInexact {
+struct OnInexact : OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = kIsFloat<Real<T>>;
 };
-struct OnComplex {
+struct OnComplex : OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = kIsComplex<T>;
 };
@@ -46,57 +48,21 @@ BTEN_INLINE V in_range_of(V x) {
   }
 }
 
-#define BTEN_UNARY(Name, Domain, expression)                                  \
-  struct Name : Domain {                                                      \
-    static constexpr int kInputs = 1;                                         \
-    template <class T, class Math, class V>                                   \
-    static BTEN_INLINE V apply(V a, [[maybe_unused]] const Constants<V>& k) { \
-      return in_range_of<T, V>(expression);                                   \
-    }                                                                         \
-  }
-
-#define BTEN_BINARY(Name, Domain, expression)                                      \
-  struct Name : Domain {                                                           \
-    static constexpr int kInputs = 2;                                              \
-    template <class T, class Math, class V>                                        \
-    static BTEN_INLINE V apply(V a, V b, [[maybe_unused]] const Constants<V>& k) { \
-      return in_range_of<T, V>(expression);                                        \
-    }                                                                              \
-  }
-
 namespace functor {
 
-BTEN_UNARY(Exp, OnInexact, Math::exp(a));
-BTEN_UNARY(Log, OnInexact, Math::log(a));
-BTEN_UNARY(Log1p, OnInexact, Math::log1p(a));
-BTEN_UNARY(Tan, OnInexact, Math::tan(a));
-BTEN_UNARY(FastExp, OnInexact, Math::fast_exp(a));
-BTEN_UNARY(FastLog, OnInexact, Math::fast_log(a));
-BTEN_UNARY(FastLog1p, OnInexact, Math::fast_log1p(a));
-BTEN_UNARY(FastTan, OnInexact, Math::fast_tan(a));
-BTEN_UNARY(Conj, OnComplex, (V{a.re, -a.im}));
-BTEN_UNARY(ScaleThenShift, OnEveryDtype, plus(times(k.first, a), k.second));
-BTEN_UNARY(ShiftThenScale, OnEveryDtype, times(k.first, plus(a, k.second)));
-BTEN_BINARY(Add, OnEveryDtype, plus(a, b));
-BTEN_BINARY(Sub, OnNumbers, minus(a, b));
-BTEN_BINARY(AddScaled, OnEveryDtype, plus_scaled(a, b, k.first));
-BTEN_BINARY(Mul, OnEveryDtype, times(a, b));
-BTEN_BINARY(Div, OnInexact, divided(a, b));
-BTEN_BINARY(DivTrunc, OnReals, divided_toward_zero(a, b));
-BTEN_BINARY(DivFloor, OnReals, divided_downward(a, b));
+#define BTEN_FUNCTOR(Name, inputs, Domain, expression)                   \
+  struct Name : Domain {                                                 \
+    static constexpr MapOp kOp = MapOp::Name;                            \
+    static constexpr int kInputs = inputs;                               \
+    template <class T, class Math, class V>                              \
+    static BTEN_INLINE V apply(V a, [[maybe_unused]] V b,                \
+                               [[maybe_unused]] const Constants<V>& k) { \
+      return in_range_of<T, V>(expression);                              \
+    }                                                                    \
+  };
+BTEN_FOR_EACH_FUNCTOR(BTEN_FUNCTOR)
+#undef BTEN_FUNCTOR
 
 }  // namespace functor
-
-#undef BTEN_UNARY
-#undef BTEN_BINARY
-
-// Each name is both a MapOp and a functor. Casts and predicates change the dtype, so they are not
-// here: see core/values.h and core/predicates.h.
-#define BTEN_FOR_EACH_MATH_OP(X) X(Exp) X(Log) X(Log1p) X(Tan)
-#define BTEN_FOR_EACH_FAST_MATH_OP(X) X(FastExp) X(FastLog) X(FastLog1p) X(FastTan)
-#define BTEN_FOR_EACH_ARITHMETIC_OP(X) \
-  X(Conj)                              \
-  X(ScaleThenShift)                    \
-  X(ShiftThenScale) X(Add) X(Sub) X(AddScaled) X(Mul) X(Div) X(DivTrunc) X(DivFloor)
 
 }  // namespace bten

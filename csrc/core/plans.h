@@ -8,6 +8,7 @@
 
 #include "core/dtype.h"
 #include "core/loop.h"
+#include "core/map_ops.h"
 
 namespace bten {
 
@@ -85,32 +86,6 @@ struct MaskedFillPlan {
   bool on_host;  // of `value`
   int width;
   Loop<3> loop;  // out, in, mask; ordered by the strides of `out`
-};
-
-// core/functors.h defines each of these.
-enum class MapOp : uint8_t {
-  Cast,
-  IsNan,
-  IsInf,
-  IsFinite,
-  Exp,
-  Log,
-  Log1p,
-  Tan,
-  FastExp,
-  FastLog,
-  FastLog1p,
-  FastTan,
-  Conj,
-  ScaleThenShift,
-  ShiftThenScale,
-  Add,
-  Sub,
-  AddScaled,
-  Mul,
-  Div,
-  DivTrunc,
-  DivFloor,
 };
 
 // out = op(in...). Each input is cast to `dtype`, the operation runs in compute_dtype(dtype), and

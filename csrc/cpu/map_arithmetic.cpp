@@ -4,10 +4,8 @@ namespace bten::cpu::BTEN_ISA {
 
 RowsKernel arithmetic_kernel(MapOp op, Dtype dtype, Splat splat) {
   switch (op) {
-#define BTEN_CASE(name)                      \
-  case MapOp::name:                          \
-    return kernel_for < functor::name, void, \
-           MapOp::name != MapOp::DivTrunc && MapOp::name != MapOp::DivFloor > (dtype, splat);
+#define BTEN_CASE(name, ...) \
+  case MapOp::name: return kernel_for<functor::name, void>(dtype, splat);
     BTEN_FOR_EACH_ARITHMETIC_OP(BTEN_CASE)
 #undef BTEN_CASE
     default: return nullptr;

@@ -33,12 +33,8 @@ void map_rows(const RowsCall& call) {
   const Constants<V> constants{one_value(call.constants), one_value(call.constants + 1)};
   const auto apply = [&](const char* a, const char* b, int v) BTEN_LAMBDA {
     const V x = Which == Splat::First ? one_value(a) : Elements::read(a)[v];
-    if constexpr (Op::kInputs == 1) {
-      return Op::template apply<T, Math>(x, constants);
-    } else {
-      const V y = Which == Splat::Second ? one_value(b) : Elements::read(b)[v];
-      return Op::template apply<T, Math>(x, y, constants);
-    }
+    const V y = Op::kInputs == 1 ? x : Which == Splat::Second ? one_value(b) : Elements::read(b)[v];
+    return Op::template apply<T, Math>(x, y, constants);
   };
   transform_rows<kVectors * kFullLanes<T>, kWidths, !std::is_void_v<Math>>(
       map_rows<Op, T, Math, Which>, call,
@@ -51,12 +47,12 @@ void map_rows(const RowsCall& call) {
       [](char* out, Vectors result) BTEN_LAMBDA { Elements::write(out, result); });
 }
 
-// Null if `Op` does not take the dtype. If `Wraps`, signed integers share the unsigned kernels.
-template <class Op, class Math = void, bool Wraps = false>
+// Null if `Op` does not take the dtype.
+template <class Op, class Math>
 RowsKernel kernel_for(Dtype dtype, Splat splat = Splat::None) {
   return with_type(dtype, [splat]<class Given>(Given) -> RowsKernel {
-    using T = std::conditional_t<Wraps && std::is_integral_v<Given>, UnsignedOfWidth<sizeof(Given)>,
-                                 Given>;
+    using T = std::conditional_t<!Op::kSeesSign && std::is_integral_v<Given>,
+                                 UnsignedOfWidth<sizeof(Given)>, Given>;
     if constexpr (!Op::template kTakes<T> || !kHasKernels<T>) {
       return nullptr;
     } else {

@@ -115,7 +115,8 @@ struct Apply {
   V host_values[2];
 
   BTEN_DEVICE T operator()(T a) const {
-    return stored_as<T>(Functor::template apply<T, Math, V>(value_of(a), constants));
+    const V value = value_of(a);
+    return stored_as<T>(Functor::template apply<T, Math, V>(value, value, constants));
   }
   BTEN_DEVICE T operator()(T a, T b) const {
     return stored_as<T>(

@@ -15,8 +15,7 @@ bool calculate(const MapPlan& plan, Context& context) {
       (kRounds<Functor> && (kIsBool<T> || (std::is_unsigned_v<T> && sizeof(T) > 1)));
   if constexpr (kIsRare || !Functor::template kTakes<T>) {
     return false;
-  } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T> && !kRounds<Functor>) {
-    // Wrapping arithmetic does not see the sign.
+  } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T> && !Functor::kSeesSign) {
     return calculate<Functor, std::make_unsigned_t<T>>(plan, context);
   } else {
     constexpr bool kAnyLayout = !kRounds<Functor> && (kIsCommon<T> || sizeof(T) == 8);
@@ -35,7 +34,7 @@ bool calculate(const MapPlan& plan, Context& context) {
 
 bool map_arithmetic(const MapPlan& plan, Context& context) {
   switch (plan.op) {
-#define BTEN_CASE(Name) \
+#define BTEN_CASE(Name, ...) \
   case MapOp::Name: return calculate<functor::Name>(plan, context);
     BTEN_FOR_EACH_ARITHMETIC_OP(BTEN_CASE)
 #undef BTEN_CASE

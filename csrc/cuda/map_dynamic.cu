@@ -11,8 +11,6 @@ template <class Functor, class V>
 BTEN_DEVICE V apply(V a, V b, const Constants<V>& constants) {
   if constexpr (!Functor::template kTakes<V>) {
     return a;
-  } else if constexpr (Functor::kInputs == 1) {
-    return Functor::template apply<V, Math, V>(a, constants);
   } else {
     return Functor::template apply<V, Math, V>(a, b, constants);
   }
@@ -30,11 +28,9 @@ BTEN_DEVICE_CALL V apply(MapOp op, V a, V b, Constants<V> constants) {
     case MapOp::IsNan: return classify<Class::Nan>(a);
     case MapOp::IsInf: return classify<Class::Infinite>(a);
     case MapOp::IsFinite: return classify<Class::Finite>(a);
-#define BTEN_CASE(Name) \
+#define BTEN_CASE(Name, ...) \
   case MapOp::Name: return apply<functor::Name>(a, b, constants);
-      BTEN_FOR_EACH_MATH_OP(BTEN_CASE)
-      BTEN_FOR_EACH_FAST_MATH_OP(BTEN_CASE)
-      BTEN_FOR_EACH_ARITHMETIC_OP(BTEN_CASE)
+      BTEN_FOR_EACH_FUNCTOR(BTEN_CASE)
 #undef BTEN_CASE
   }
   return a;

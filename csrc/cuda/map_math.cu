@@ -23,7 +23,7 @@ bool evaluate(const MapPlan& plan, Context& context) {
 
 bool map_math(const MapPlan& plan, Context& context) {
   switch (plan.op) {
-#define BTEN_CASE(Name)                                                           \
+#define BTEN_CASE(Name, ...)                                                      \
   case MapOp::Name: return evaluate<functor::Name, functor::Name>(plan, context); \
   case MapOp::Fast##Name: return evaluate<functor::Fast##Name, functor::Name>(plan, context);
     BTEN_FOR_EACH_MATH_OP(BTEN_CASE)

@@ -111,15 +111,6 @@ c10::IValue conjugated(const c10::IValue& value) {
   return value.isComplexDouble() ? c10::IValue(value.toScalar().conj()) : value;
 }
 
-Tensor times(const Tensor& a, const c10::IValue& b) {
-  if (b.isTensor()) return call("mul.Tensor", a, b);
-  return is_one(b.toScalar()) ? a : call("mul.Scalar", a, b);
-}
-
-Tensor over(const c10::IValue& a, const c10::IValue& b) {
-  return call(b.isTensor() ? "div.Tensor" : "div.Scalar", a, b);
-}
-
 // The derivative of self / other by `other`, negated.
 Tensor quotient_slope(const Recorded& saved) {
   return over(over(saved["self"], saved["other"]), saved["other"]);

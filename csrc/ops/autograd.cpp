@@ -251,26 +251,6 @@ class AutogradKernel final : public c10::OperatorKernel {
 
 }  // namespace
 
-Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
-                    std::string_view b) {
-  const auto by_a = [&] { return call(name, saved.tangent(a), saved[b]); };
-  const auto by_b = [&] { return call(name, saved[a], saved.tangent(b)); };
-  if (!saved.tangent(a).defined()) return by_b();
-  return saved.tangent(b).defined() ? call("add.Tensor", by_a(), by_b()) : by_a();
-}
-
-Tensor sum_to_sizes(const Tensor& grad, SymIntArrayRef sizes) {
-  if (surely_equal(grad.sym_sizes(), sizes)) return grad;
-  const int64_t added = grad.dim() - static_cast<int64_t>(sizes.size());
-  std::vector<int64_t> dims;
-  for (int64_t d = 0; d < grad.dim(); ++d) {
-    const bool stretched =
-        d < added || (surely_equal(sizes[d - added], 1) && !surely_equal(grad.sym_size(d), 1));
-    if (stretched) dims.push_back(d);
-  }
-  return (dims.empty() ? grad : call("sum.dim_IntList", grad, dims)).reshape_symint(sizes);
-}
-
 torch::CppFunction autograd_kernel(const c10::FunctionSchema& schema, std::string functional,
                                    const Derivative& derivative) {
   Formulas formulas{schema,

@@ -71,6 +71,10 @@ inline at::Tensor zeros_to_scatter_into(const at::Tensor& grad, c10::SymIntArray
   return grad.new_zeros({}).expand_symint(sizes);
 }
 
+// a * b and a / b, where `b` is a tensor or a number.
+at::Tensor times(const at::Tensor& a, const c10::IValue& b);
+at::Tensor over(const c10::IValue& a, const c10::IValue& b);
+
 // The tangent of operator `name`, which is linear in each of two arguments.
 at::Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
                         std::string_view b);

@@ -8,6 +8,14 @@
 
 namespace bten::ops {
 
+// An operator's name, as a template argument.
+template <size_t Size>
+struct Name {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr Name(const char (&name)[Size]) { std::copy_n(name, Size, text); }
+  char text[Size];
+};
+
 struct Traits {
   const Derivative* derivative = nullptr;
   Autocast cpu_autocast = Autocast::None;

@@ -20,7 +20,7 @@ _NEGATABLE = (torch.float32, torch.complex64)
 TAILS = (1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 129, 255, 257, 1023, 1025, 4096, 8197)
 # Row lengths: the short ones each have code of their own.
 ROWS = (*range(1, 19), 24, 31, 32, 33, 47, 48, 63, 64, 65, 66, 127, 128, 129, 257)
-# Enough for seven threads, of which one starts per 128 KiB.
+# A thread starts per 256 KiB read or written: enough for four in a sum, and seven in a copy.
 LARGE_BYTES = 1 << 20
 
 
