@@ -101,7 +101,7 @@ def host_sources() -> list[Path]:
 
 
 def build_record() -> Path:
-    record = runpy.run_path("python/bten/_build_record.py")
+    record = runpy.run_path(str(Path(__file__).parent / "python/bten/_build_record.py"))
     text = json.dumps(record["as_text"](record["of_this_torch"]()))
     return generated(
         Path("build/sources/build_record.cpp"),
