@@ -107,11 +107,15 @@ def _bound(arguments: Arguments, at: float, d: Data) -> tuple[Any, ...]:
     return arguments(d, at)
 
 
+def sweep(axis: str, values: tuple[float, ...]) -> Iterator[Case]:
+    for family, op, label, arguments in _SWEEPS[axis][1]:
+        for at in values:
+            workload = Workload(op, label, float32, partial(_bound, arguments, at))
+            yield Case(family, workload, axis, at)
+
+
 def cases() -> Iterator[Case]:
     for family, workloads in WORKLOADS.items():
         yield from (Case(family, workload) for workload in workloads)
-    for axis, (values, rows) in _SWEEPS.items():
-        for family, op, label, arguments in rows:
-            for at in values:
-                workload = Workload(op, label, float32, partial(_bound, arguments, at))
-                yield Case(family, workload, axis, at)
+    for axis, (values, _) in _SWEEPS.items():
+        yield from sweep(axis, values)

@@ -1,12 +1,7 @@
 """One case: every side checked, then timed in turns."""
 
-import ctypes
-import random
 import re
-import statistics
-import time
-from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,14 +18,10 @@ from bten._dtypes import dtype_name
 
 from . import in_inductor, in_numpy, limits, other_aten
 from .cases import Case, cases
+from .measuring import Run, extra_bytes, quartiles
 
 PEERS = ("aten", "other aten", "NumPy", "Inductor")
 _CPU = torch.device("cpu")
-_LEAST_ROUNDS = 5
-_LEAST_TURN = 1e-3  # seconds; a shorter call is repeated, so that it meets warm caches and threads
-_CONTENDING = 4  # a peer that is this many times behind the best leaves after two rounds
-
-Run = Callable[[], Any]
 
 
 def _spellings(peer: str, call: Call, case: Case) -> other_aten.Spellings:
@@ -67,45 +58,6 @@ def _peers(case: Case, call: Call, chosen: Collection[str]) -> Iterator[tuple[st
             yield peer, spelling, run
 
 
-def _seconds(run: Run, repeats: int) -> float:
-    started = time.perf_counter()
-    for _ in range(repeats):
-        run()
-    return (time.perf_counter() - started) / repeats
-
-
-def _quartiles(runs: list[Run], peers: range, budget: float) -> list[list[float]]:
-    """The order changes each round, so that no side always inherits the same caches."""
-    first = [min(_seconds(run, 1) for _ in range(2)) for run in runs]
-    hopeless = _CONTENDING * min((first[i] for i in peers), default=0)
-    samples: list[list[float]] = [[] for _ in runs]
-    order, shuffler = list(range(len(runs))), random.Random(0)
-    deadline = time.perf_counter() + budget
-    while len(samples[0]) < _LEAST_ROUNDS or time.perf_counter() < deadline:
-        if len(samples[0]) == 2:
-            order = [i for i in order if i not in peers or first[i] < hopeless]
-        shuffler.shuffle(order)
-        for i in order:
-            repeats = int(_LEAST_TURN / first[i]) + 1
-            if first[i] < 2 * _LEAST_TURN:
-                runs[i]()
-            samples[i].append(_seconds(runs[i], repeats))
-    return [statistics.quantiles(each, method="inclusive") for each in samples]
-
-
-def _extra_bytes(run: Run, in_place: bool) -> int:
-    """How far a call raises the resident set, beyond what its result takes."""
-
-    def peak() -> int:
-        return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = peak()
-    result = run()
-    return max(0, peak() - before - (0 if in_place else getattr(result, "nbytes", 0)))
-
-
 def _worst_ulps(got: Tensor, exact: Tensor) -> float:
     info = torch.finfo(got.dtype)
     spacing = exact.abs().clamp(min=info.smallest_normal).log2().floor().exp2() * info.eps
@@ -130,7 +82,7 @@ def _race(case: Case, peers: Collection[str], budget: float) -> dict[str, Any]:
     sides = [("bten", call.op, ours), *_peers(case, call, peers)]
     among_peers = range(1, len(sides))
     sides += [("limit", *each) for each in limits.spellings(call, result)]
-    times = _quartiles([run for _, _, run in sides], among_peers, budget)
+    times = quartiles([run for _, _, run in sides], among_peers, budget)
     return {
         "case": str(case),
         "family": case.family,
@@ -142,13 +94,13 @@ def _race(case: Case, peers: Collection[str], budget: float) -> dict[str, Any]:
         "traffic_bytes": limits.traffic(call, result),
         "worst_ulps": {} if case.axis else _errors(call, result),
         "extra_bytes": {
-            side: _extra_bytes(run, call.in_place)
+            side: extra_bytes(run, call.in_place)
             for side, _, run in sides
             if side in ("bten", "aten")
         },
         "sides": [
-            {"side": side, "spelling": spelling, "quartile_seconds": quartiles}
-            for (side, spelling, _), quartiles in zip(sides, times, strict=True)
+            {"side": side, "spelling": spelling, "quartile_seconds": seconds}
+            for (side, spelling, _), seconds in zip(sides, times, strict=True)
         ],
     }
 

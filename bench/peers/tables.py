@@ -13,7 +13,7 @@ _INDEXING = ("masks", "gather", "scatter")
 _LIMITS = ("copy", "copy, allocating", "random access")
 
 
-def _table(title: str, headings: Iterable[str], rows: Iterable[Iterable[str]]) -> Table:
+def markdown(title: str, headings: Iterable[str], rows: Iterable[Iterable[str]]) -> Table:
     table = Table(*headings, title=title, title_justify="left", box=box.MARKDOWN)
     for row in rows:
         table.add_row(*row)
@@ -38,7 +38,7 @@ def _case(result: Result) -> list[str]:
 
 def cases(title: str, results: Iterable[Result]) -> Table:
     headings = ("Case", "bten ms", *PEERS, "Best peer", "Which", "Of limit")
-    return _table(f"{title}: speed-up over each peer", headings, map(_case, results))
+    return markdown(f"{title}: speed-up over each peer", headings, map(_case, results))
 
 
 def _family(name: str, results: list[Result]) -> list[str]:
@@ -65,7 +65,7 @@ def families(title: str, results: list[Result]) -> Table:
     if indexing := [result for result in results if result["family"] in _INDEXING]:
         groups[", ".join(_INDEXING)] = indexing
     headings = ("Family", "Cases", *PEERS, "Best peer", "Worst", "Behind")
-    return _table(
+    return markdown(
         f"{title}: geometric mean speed-up",
         (*headings, "ULP, aten / bten", "Extra MiB, aten / bten"),
         (_family(name, group) for name, group in groups.items()),
@@ -82,4 +82,4 @@ def bandwidth(title: str, results: list[Result]) -> Table:
         for result in results
         if result["at"] == BEYOND_CACHE
     )
-    return _table(f"{title}: beyond the last cache", ("Case", "GB/s", *_LIMITS), rows)
+    return markdown(f"{title}: beyond the last cache", ("Case", "GB/s", *_LIMITS), rows)
