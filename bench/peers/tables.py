@@ -42,11 +42,11 @@ def cases(title: str, results: Iterable[Result]) -> Table:
 
 
 def _family(name: str, results: list[Result]) -> list[str]:
-    def worst(field: str, scale: float) -> str:
+    def worst(field: str, scale: float, if_none: str) -> str:
         values = [
             [r[field][side] for r in results if side in r[field]] for side in ("aten", "bten")
         ]
-        return " / ".join(f"{max(each) / scale:.1f}" if each else "exact" for each in values)
+        return " / ".join(f"{max(each) / scale:.1f}" if each else if_none for each in values)
 
     return [
         name,
@@ -55,8 +55,8 @@ def _family(name: str, results: list[Result]) -> list[str]:
         _shown(mean_speedup(results)),
         _shown(min(filter(None, (result.speedup() for result in results)), default=None)),
         str(sum(result.is_behind for result in results)),
-        worst("worst_ulps", 1),
-        worst("extra_bytes", 1 << 20),
+        worst("worst_ulps", 1, "exact"),
+        worst("extra_bytes", 1 << 20, "-"),
     ]
 
 
