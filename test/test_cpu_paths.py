@@ -79,3 +79,10 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert child.output_of("-c", program) == "16\n"
+
+
+@pytest.mark.parametrize("reduce", [bten.sum, bten.mean])
+def test_a_sum_of_one_term_starts_from_positive_zero(reduce):
+    x = torch.tensor([-0.0, 1.5, -torch.inf]).repeat(7, 1).t()[..., None]
+    assert_same(reduce(x, [2]), x.sum(2))
+    assert not reduce(x, [2])[0].signbit().any()

@@ -216,9 +216,25 @@ class Reduction {
   char* partials_ = nullptr;  // blocks_ by outputs_
 };
 
+// A sum of one term needs no accumulator, but a negative zero still becomes +0.
+void add_to_zero(const ReducePlan& plan, Context& context) {
+  const Element zero{};
+  MapPlan sum{.op = MapOp::Add,
+              .dtype = plan.dtype,
+              .out = plan.out,
+              .out_dtype = plan.out_dtype,
+              .in = {{plan.a, plan.in_dtype}, {zero.bytes, plan.dtype, true, true}}};
+  for (int d = 0; d < plan.kept.rank; ++d) {
+    sum.loop.add_outer(plan.kept.size[d], {plan.kept.stride[d][2], plan.kept.stride[d][0], 0});
+  }
+  sum.loop.order_by_stride();
+  map(sum, context);
+}
+
 }  // namespace
 
 void reduce(const ReducePlan& plan, Context& context) {
+  if (plan.reduced.rank == 0 && plan.b == nullptr) return add_to_zero(plan, context);
   Reduction(plan, plan.mean ? plan.reduced.count() : 1, context).run();
 }
 

@@ -24,11 +24,14 @@ ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part,
     take_entries(part, parts, plan.entries / runs);
     return;
   }
-  // Hashing spreads popular neighbouring rows over the threads, which ranges would not. Whole
-  // pages, where the table has enough, keep each thread's address translations few.
-  constexpr int kLineBits = 6, kPageBits = 12, kGranulesEach = 256;
-  const auto granule = static_cast<uint64_t>(plan.table_bytes / parts / kGranulesEach);
-  granule_bits_ = std::clamp(static_cast<int>(std::bit_width(granule)), kLineBits, kPageBits);
+  // Hashing spreads popular neighbouring rows over the threads, which ranges would not. Where the
+  // table has enough, a thread owns whole pages, so that its address translations are few, and
+  // several long rows together, so that the hardware seldom prefetches another's.
+  constexpr int64_t kPage = 4096, kRowsTogether = 8, kGranulesEach = 128;
+  const int64_t row_bytes = plan.inner.count() * width_of(plan.dtype);
+  const int64_t granule = std::clamp<int64_t>(plan.table_bytes / parts / kGranulesEach, kCacheLine,
+                                              std::max(kPage, kRowsTogether * row_bytes));
+  granule_bits_ = static_cast<int>(std::bit_width(static_cast<uint64_t>(granule))) - 1;
   first_hash_ = part_start(kHashes, part, parts);
   hashes_ = part_start(kHashes, part + 1, parts) - first_hash_;
 }
