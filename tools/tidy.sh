@@ -15,10 +15,10 @@ layer() {
 }
 
 layer ops "-isystem $torch/include -isystem ${CUDA_HOME:-/usr/local/cuda}/include" \
-  csrc/ops/*.cpp csrc/cuda/runtime.cpp &
+  csrc/ops/*.cpp csrc/cuda/runtime.cpp test/harness/*.cpp &
 ops=$!
 status=0
-layer cpu "-isystem $torch/include" csrc/cpu/*.cpp || status=1
+layer cpu "-isystem $torch/include" csrc/cpu/*.cpp bench/peers/*.cpp || status=1
 layer cuda -Itest/host_executor $(ls csrc/cuda/*.cu | grep -v /sort.cu) csrc/cuda/backend.cpp \
   test/host_executor/*.cpp || status=1
 wait $ops || status=1
