@@ -45,6 +45,22 @@ def test_out_takes_a_number(function, dtype, number):
     assert_same(function(x, number, out=torch.empty_like(want)), want)
 
 
+@pytest.mark.parametrize(
+    ("x", "number"),
+    [
+        (torch.tensor(100, dtype=torch.int8), 3),
+        (torch.tensor(0.7).half(), 0.1),
+        (torch.tensor(2.0).to(torch.float8_e5m2), 3),
+        (torch.ones(2), 2**63),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("function", [bten.add, bten.sub, bten.mul, bten.div])
+def test_a_number_promotes_as_a_number_with_out(function, x, number):
+    out = torch.empty(x.shape, dtype=torch.float64)
+    assert_same(function(x, number, out=out), function(x, number).double())
+
+
 def test_out_is_resized_and_may_be_wider():
     x = torch.linspace(0.1, 2, 6).view(2, 3).t()
     for compute in (lambda **out: bten.exp(x, **out), lambda **out: bten.div(x, x[0], **out)):

@@ -208,6 +208,11 @@ void define_forms(torch::Library& library, const Derivative& derivative, const S
   define<WithTensor::into>(library,
                            name + ".out" + suffix + "(Tensor" + tensor + out + ") -> Tensor(a!)",
                            {&derivative});
+  const bool has_keywords = after_scalar.find('*') != std::string::npos;
+  define<WithScalar::into>(library,
+                           name + ".Scalar" + suffix + "_out(Tensor" + scalar +
+                               (has_keywords ? "" : ", *") + ", Tensor(a!) out) -> Tensor(a!)",
+                           {&derivative});
   define<WithTensor::in_place>(
       library, name + "_.Tensor" + suffix + "(Tensor(a!)" + tensor + ") -> Tensor(a!)",
       {&derivative});

@@ -5,7 +5,6 @@ Narrow floats compute in float32 and round once. Integers wrap.
 
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from bten._ops import Number, ops
@@ -13,22 +12,13 @@ from bten._ops import Number, ops
 RoundingMode = Literal["trunc", "floor"] | None
 
 
-def _as_tensor(other: Tensor | Number, beside: Tensor) -> Tensor:
-    """`.out` overloads take no numbers: make a 0-d tensor that promotes as the number would."""
-    if isinstance(other, Tensor):
-        return other
-    if isinstance(other, int) or beside.dtype not in (torch.float64, torch.complex128):
-        return torch.tensor(other, device="cpu")
-    dtype = torch.complex128 if isinstance(other, complex) else torch.float64
-    return torch.tensor(other, dtype=dtype, device="cpu")
-
-
 def add(
     input: Tensor, other: Tensor | Number, *, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
     """Return `input + alpha * other` with one rounding, in `out` if given."""
     if out is not None:
-        return ops.add.out(input, _as_tensor(other, input), alpha=alpha, out=out)
+        op = ops.add.out if isinstance(other, Tensor) else ops.add.Scalar_out
+        return op(input, other, alpha=alpha, out=out)
     op = ops.add.Tensor if isinstance(other, Tensor) else ops.add.Scalar
     return op(input, other, alpha=alpha)
 
@@ -44,7 +34,8 @@ def sub(
 ) -> Tensor:
     """Return `input - alpha * other` with one rounding, in `out` if given. Bools are refused."""
     if out is not None:
-        return ops.sub.out(input, _as_tensor(other, input), alpha=alpha, out=out)
+        op = ops.sub.out if isinstance(other, Tensor) else ops.sub.Scalar_out
+        return op(input, other, alpha=alpha, out=out)
     op = ops.sub.Tensor if isinstance(other, Tensor) else ops.sub.Scalar
     return op(input, other, alpha=alpha)
 
@@ -58,7 +49,8 @@ def sub_(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
 def mul(input: Tensor, other: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """Return `input * other`, in `out` if given."""
     if out is not None:
-        return ops.mul.out(input, _as_tensor(other, input), out=out)
+        op = ops.mul.out if isinstance(other, Tensor) else ops.mul.Scalar_out
+        return op(input, other, out=out)
     op = ops.mul.Tensor if isinstance(other, Tensor) else ops.mul.Scalar
     return op(input, other)
 
@@ -82,9 +74,8 @@ def div(
     and "floor" downward, both keeping the dtype.
     """
     if out is not None:
-        return ops.div.out_mode(
-            input, _as_tensor(other, input), rounding_mode=rounding_mode, out=out
-        )
+        op = ops.div.out_mode if isinstance(other, Tensor) else ops.div.Scalar_mode_out
+        return op(input, other, rounding_mode=rounding_mode, out=out)
     op = ops.div.Tensor_mode if isinstance(other, Tensor) else ops.div.Scalar_mode
     return op(input, other, rounding_mode=rounding_mode)
 

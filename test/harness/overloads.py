@@ -8,6 +8,7 @@ _WITH_IN_PLACE = """
     div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode
 """
 _WITH_OUT = "exp log log1p tan add.Tensor sub.Tensor mul.Tensor div.Tensor"
+_WITH_SCALAR_OUT = "add.Scalar sub.Scalar mul.Scalar div.Scalar div.Scalar_mode"
 _FUNCTIONAL_ONLY = """
     index.Tensor take flip masked_select isnan isinf isfinite conj_physical
     index_select gather nonzero
@@ -26,5 +27,6 @@ WITHOUT_TWIN = ("cast", "fast_exp", "fast_log", "fast_log1p", "fast_tan")
 IN_PLACE = {op: op.replace(".", "_.") if "." in op else op + "_" for op in _WITH_IN_PLACE.split()}
 OUT = {op: op.partition(".")[0] + ".out" for op in _WITH_OUT.split()}
 OUT["div.Tensor_mode"] = "div.out_mode"
+OUT |= {op: op + "_out" for op in _WITH_SCALAR_OUT.split()}
 FUNCTIONAL = (*IN_PLACE, *_FUNCTIONAL_ONLY.split(), *WITHOUT_TWIN)
 ALL = (*FUNCTIONAL, *IN_PLACE.values(), *OUT.values(), *LOSS_SCALING)
