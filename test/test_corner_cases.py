@@ -83,3 +83,25 @@ def test_the_drop_in_accepts_what_aten_accepts():
         assert torch.add(1.5, 2.5).dtype == torch.float32
         assert torch.zeros(0, 3).index_add_(0, tensor([0]), torch.zeros(1, 3)).shape == (0, 3)
         assert torch.sum(torch.zeros(2, 3), 1, out=torch.ones(1).expand(2)).tolist() == [0, 0]
+
+
+def test_the_gradient_of_a_mean_can_be_written_to():
+    x = torch.ones(4, requires_grad=True)
+    (gradient,) = torch.autograd.grad(bten.mean(x), x)
+    assert gradient.mul_(2).tolist() == [0.5] * 4
+
+
+def test_the_gradient_of_a_transposed_weight_has_its_layout():
+    x, weight = torch.arange(6).view(2, 3).half(), torch.ones(4, 3).half().requires_grad_()
+    (gradient,) = torch.autograd.grad(bten.matmul(x, weight.t()).sum(), weight)
+    assert gradient.is_contiguous()
+    assert gradient.tolist() == [[3, 5, 7]] * 4
+
+
+def test_full_of_complex32_overflows_to_infinity():
+    assert ops.full([2], 1e5, dtype=torch.complex32).tolist() == [complex(INF, 0)] * 2
+
+
+def test_index_add_of_nothing_ignores_alpha():
+    x, index = torch.ones(2, 3), torch.zeros(0, dtype=torch.int64)
+    assert_close(bten.index_add(x, 0, index, x[:0], alpha=1e39), x)

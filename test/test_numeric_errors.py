@@ -80,6 +80,7 @@ REFUSALS = [
     refusal("negative size", RuntimeError, "empty.memory_format", [2, -7], says=(-7,)),
     refusal("negative size", RuntimeError, "full", [-7], 1.0, says=(-7,)),
     refusal("value overflows", RuntimeError, "full", [2], 300, {"dtype": torch.int8}, says=(300,)),
+    refusal("lone complex value", RuntimeError, "full", [], 1j, {"dtype": torch.bfloat16}),
     refusal("value overflows", RuntimeError, "full_like", ones(2), 1e39),
 
     refusal("float64 scale", RuntimeError, _UPDATE, *_scale_step(scale=ones(1).double())),

@@ -34,11 +34,18 @@ struct Formulas {
   bool in_place, has_out;
 };
 
+bool is_column_major(const Tensor& tensor) {
+  return tensor.dim() == 2 && tensor.layout() == c10::kStrided &&
+         surely_equal(tensor.sym_stride(0), 1) &&
+         surely_equal(tensor.sym_stride(1), tensor.sym_size(0));
+}
+
 Shapes shapes_of(std::span<const IValue> arguments) {
   Shapes shapes(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     for_each_tensor(arguments[i], [&](const Tensor& tensor) {
-      shapes[i].push_back({Sizes(tensor.sym_sizes()), tensor.scalar_type()});
+      shapes[i].push_back(
+          {Sizes(tensor.sym_sizes()), tensor.scalar_type(), is_column_major(tensor)});
     });
   }
   return shapes;

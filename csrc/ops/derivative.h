@@ -18,6 +18,7 @@ class Recorded {
   struct Shape {
     c10::SymDimVector sizes;
     at::ScalarType dtype;
+    bool is_column_major;
   };
 
   // Any argument but a tensor that the formula did not ask to read. "result" is the result.

@@ -122,11 +122,13 @@ Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
   check_vector_index(launch, index);
   BTEN_CHECK(launch, self.dim() != 0 || expect_equal(index.sym_numel(), 1),
              "Index to scalar can have only 1 value, got ", index.sym_numel(), " value(s)");
-  const Selection selection = select_along(launch, self, dim, index);
+  const Selection selection = self.dim() == 1 ? Selection::along(launch, self, dim, index)
+                                              : select_along(launch, self, dim, index);
   Tensor out =
       launch.allocate(self.dim() == 0 ? SymIntArrayRef() : selection.sizes(), self.scalar_type());
   const bool is_empty = !launch.is_meta() && self.numel() == 0;
-  if (dim == 1 || is_empty) launch.on_bad_index = Raises::RuntimeError;  // as in aten
+  // As in aten.
+  if (dim == 1 || (is_empty && self.dim() > 1)) launch.on_bad_index = Raises::RuntimeError;
   if (is_empty) {
     // Slices with no elements move nothing, but aten still checks their index.
     const Tensor line = launch.allocate({self.size(dim)}, {0}, at::kByte);
@@ -155,10 +157,11 @@ void add_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& ind
              "), for dim: ", dim);
   // aten hands these calls to its scatter_add, which raises another type.
   if (out.dim() > 1 && (dim == 0 || dim == out.dim() - 1) && index.scalar_type() == at::kLong &&
-      is_one(alpha)) {
+      is_one(alpha) && out.scalar_type() != at::kComplexHalf) {
     launch.on_bad_index = Raises::RuntimeError;
   }
-  if (!is_one(alpha)) {
+  // aten never reads alpha if there are no slices to add.
+  if (!is_one(alpha) && (out.dim() <= 1 || !surely_equal(source.sym_numel(), 0))) {
     to_element(launch, alpha, compute_type(launch, out.scalar_type()));
     source = Mapping{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(launch);
   }

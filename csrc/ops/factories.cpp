@@ -61,11 +61,15 @@ void fill_new(const Tensor& self, const at::Scalar& value) {
   fill(launch, self, FillValue(cast_to_element(launch, value, self.scalar_type())));
 }
 
+// The type in whose range aten wants the value. It fills a lone element on another path.
+ScalarType range_type(const Tensor& out) {
+  const ScalarType type = out.scalar_type();
+  if (surely_equal(out.sym_numel(), 1)) return at::isReducedFloatingType(type) ? at::kDouble : type;
+  return type == at::kComplexHalf ? at::kComplexFloat : type;
+}
+
 Tensor filled(const char* name, Tensor out, const at::Scalar& value) {
-  // aten checks the range of every value but that of a lone narrow float.
-  if (!at::isReducedFloatingType(out.scalar_type()) || !surely_equal(out.sym_numel(), 1)) {
-    to_element(Launch(name, c10::kMeta), value, out.scalar_type());
-  }
+  to_element(Launch(name, c10::kMeta), value, range_type(out));
   call("_fill_new_", out, value);
   return out;
 }

@@ -120,12 +120,19 @@ Tensor matmul(const Tensor& self, const Tensor& other) {
   return at::_unsafe_view_symint(call("_gemm", a, b), sizes);
 }
 
+// a @ b, laid out like the operand whose gradient it is, as in aten. The gradient of a transposed
+// weight then accumulates without a copy.
+Tensor product_like(const Recorded& saved, const char* operand, const Tensor& a, const Tensor& b) {
+  const bool transposes = saved.shapes_of(operand)[0].is_column_major;
+  return transposes ? call("matmul", b.mT(), a.mT()).mT() : call("matmul", a, b);
+}
+
 c10::IValue gemm_self_gradient(const Recorded& saved, const Tensor& grad) {
-  return call("matmul", grad, saved.tensor("other").mT());
+  return product_like(saved, "self", grad, saved.tensor("other").mT());
 }
 
 c10::IValue gemm_other_gradient(const Recorded& saved, const Tensor& grad) {
-  return call("matmul", saved.tensor("self").mT(), grad);
+  return product_like(saved, "other", saved.tensor("self").mT(), grad);
 }
 
 Tensor gemm_tangent(const Recorded& saved) {

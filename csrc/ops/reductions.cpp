@@ -114,7 +114,9 @@ c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
     if (is_reduced[d]) terms *= std::exchange(kept[d], 1).max(1);
   }
   const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, terms);
-  return each.reshape_symint(kept).expand_symint(sizes);
+  const Tensor spread = each.reshape_symint(kept).expand_symint(sizes);
+  // aten's gradient of a mean is dense, so a hook or a caller may write to it.
+  return Which == Kind::Sum ? spread : call("_contiguous_copy", spread);
 }
 
 const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};
