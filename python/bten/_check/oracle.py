@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from bten._check.call import Call
-from bten._dtypes import FLOAT8, INEXACT
+from bten._dtypes import FLOAT8, INEXACT, UNSIGNED
 
 MATH = ("exp", "log", "log1p", "tan")
 FAST_MATH = tuple(f"fast_{name}" for name in MATH)
@@ -84,7 +84,15 @@ def _in_widest(call: Call, dtype: torch.dtype) -> Tensor:
     return _aten(replace(wide, kwargs={})).to(dtype)
 
 
+def _complex_log1p(z: Tensor) -> Tensor:
+    """aten's gives NaN at both ends of the range, where simpler formulas are accurate."""
+    far = torch.complex(z.real + 1, z.imag).log()
+    return torch.where(z.abs() > 4, far, torch.where(z.abs() < 2**-30, z - z * z / 2, z.log1p()))
+
+
 def _math(call: Call) -> Tensor:
+    if call.name.endswith("log1p") and call.args[0].is_complex():
+        return _complex_log1p(call.args[0].to(torch.complex128)).to(call.args[0].dtype)
     return _in_widest(call, _inexact(call.args[0].dtype))
 
 
@@ -95,18 +103,25 @@ def _reduction(call: Call) -> Tensor:
     return _in_widest(call, call.kwargs.get("dtype") or dtype)
 
 
-def _uint64_quotient(dividend: Tensor, divisor: Any) -> Tensor:
-    a, b = torch.ops.aten.broadcast_tensors([dividend, torch.as_tensor(divisor)])
+def _unsigned_quotient(call: Call, dtype: torch.dtype) -> Tensor:
+    def converted(operand: Any) -> Tensor:
+        if not isinstance(operand, Tensor):
+            return torch.tensor(operand % 2**64, dtype=torch.uint64).to(dtype)
+        return operand.to(dtype)
+
+    a, b = torch.ops.aten.broadcast_tensors([converted(operand) for operand in call.args])
+    if dtype != torch.uint64:
+        return torch.div(a.long(), b.long(), rounding_mode="trunc").to(dtype)
     quotients = [x // y for x, y in zip(a.flatten().tolist(), b.flatten().tolist(), strict=True)]
-    return torch.tensor(quotients, dtype=torch.uint64).view(a.shape)
+    return torch.tensor(quotients, dtype=dtype).view(a.shape)
 
 
 def _arithmetic(call: Call) -> Tensor:
     dtype = torch.result_type(call.args[0], call.args[1])
     if call.name == "div" and call.kwargs.get("rounding_mode") is None:
         dtype = _inexact(dtype)
-    elif call.name == "div" and dtype == torch.uint64:
-        return _uint64_quotient(*call.args)
+    elif call.name == "div" and dtype in (torch.bool, *UNSIGNED):
+        return _unsigned_quotient(call, dtype)
     # A 0-d operand is not rounded to a narrow result type on its way to float32.
     operands = call.map(lambda tensor: tensor.to(dtype) if tensor.dim() else tensor)
     return _aten(operands.map(lambda tensor: tensor.to(wider(dtype)))).to(dtype)
@@ -121,20 +136,23 @@ _ORACLES: dict[str, Callable[[Call], Tensor]] = {
 }
 
 
-def _terms(call: Call) -> Call:
+def terms(call: Call) -> Call:
     """The functional form on plain tensors, with `index_add`'s source already times `alpha`."""
     call = call.functional().map(plain)
     if call.name != "index_add" or call.kwargs.get("alpha", 1) == 1:
         return call
     *rest, source = call.args
-    scaled = _arithmetic(Call("mul.Scalar", (source, call.kwargs["alpha"])))
+    alpha = call.kwargs["alpha"]
+    if not source.is_complex():  # alpha takes the source's type, and does not promote it
+        alpha = alpha.real if source.dtype in INEXACT else source.new_full((), alpha)
+    scaled = _arithmetic(Call("mul.Tensor", (source, alpha)))
     return Call(call.op, (*rest, scaled.to(source.dtype)))
 
 
 def expected(call: Call) -> Tensor:
     """The values and dtype that the functional form of `call` should return."""
     with threads(1):
-        return plain(_ORACLES.get(call.name, _aten)(_terms(call)))
+        return plain(_ORACLES.get(call.name, _aten)(terms(call)))
 
 
 def in_float64(call: Call) -> Tensor:
@@ -169,7 +187,7 @@ def accumulated_exactly(call: Call) -> Tensor:
         rest = torch.where(head.isfinite(), whole - head, 0)
         return whole - rest if leading else rest
 
-    heads, rests = (_terms(call).map(partial(part, leading=each)) for each in (True, False))
+    heads, rests = (terms(call).map(partial(part, leading=each)) for each in (True, False))
     return (_aten(heads) + _aten(rests)).to(dtype)
 
 
@@ -182,4 +200,4 @@ def magnitudes(call: Call) -> Tensor:
             return tensor
         return tensor.to(torch.complex128 if data.is_complex else torch.float64).abs()
 
-    return _aten(replace(_terms(call).map(magnitude), kwargs={}))
+    return _aten(replace(terms(call).map(magnitude), kwargs={}))
