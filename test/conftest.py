@@ -5,6 +5,8 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
+from harness.routes import aten_beside_drop_in  # noqa: E402, F401
+from harness.tally import tally  # noqa: E402, F401
 
 
 def pytest_addoption(parser):
@@ -22,3 +24,9 @@ def device(request):
     """Each place where kernels can run, in the mode in which the last duplicate wins there."""
     with request.param.running(), nullcontext() if request.param is CPU else deterministic():
         yield request.param
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    """Whether to run at full size."""
+    return request.config.getoption("--full")

@@ -2,15 +2,15 @@
 
 import pytest
 import torch
-from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
+from torch.autograd import grad, gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import bten
 from bten._check.call import Call
-from bten._dtypes import INEXACT
 from cases import SMALL, TYPICAL
 from harness import overloads
 from harness.case import Variant, naming
+from harness.derivatives import derivatives, direction, leaves, with_inputs
 from harness.operands import Operands
 from harness.verify import in_place_form, out_form
 
@@ -27,37 +27,9 @@ def _calls(case, device="cpu"):
     return [case.call(Variant(dtype), device, tame=True) for dtype in dtypes]
 
 
-def _leaves(call):
-    return [t.clone().requires_grad_() for t in call.tensors if t.dtype in INEXACT]
-
-
-def _with_inputs(call, inputs):
-    remaining = iter(inputs)
-    return call.map(lambda t: next(remaining) if t.dtype in INEXACT else t)
-
-
-def _like(tensor, seed):
-    operands = Operands(tensor.dtype, device=tensor.device, seed=seed, tame=True)
-    return operands.finite(*tensor.shape)
-
-
-def _derivatives(call, bind):
-    inputs = _leaves(call)
-    output = bind(_with_inputs(call, inputs))()
-    weights = _like(output, 1).requires_grad_()
-    first = grad(output, inputs, weights, create_graph=True, materialize_grads=True)
-    # The term in `weights` keeps the sum differentiable where the first derivative is constant.
-    energy = sum((g * _like(g, 2)).real.sum() for g in first) + weights.real.sum()
-    second = grad(energy, [*inputs, weights], materialize_grads=True)
-    with forward_ad.dual_level():
-        duals = [forward_ad.make_dual(t.detach(), _like(t, 3 + i)) for i, t in enumerate(inputs)]
-        tangent = forward_ad.unpack_dual(bind(_with_inputs(call, duals))()).tangent
-    return {"first": first, "second": second, "forward": tangent}
-
-
 def _has_double_result(case):
     calls = _calls(case)
-    return calls and all(t.dtype in _DOUBLES for t in (*_leaves(calls[0]), calls[0].on_aten()()))
+    return calls and all(t.dtype in _DOUBLES for t in (*leaves(calls[0]), calls[0].on_aten()()))
 
 
 _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_double_result(case)]
@@ -66,7 +38,7 @@ _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_dou
 @pytest.mark.parametrize("case", _DIFFERENTIABLE, ids=str)
 def test_derivatives_are_atens(case, device):
     for call in _calls(case, device.holds_tensors_on):
-        ours, theirs = _derivatives(call, Call.on_bten), _derivatives(call, Call.on_aten)
+        ours, theirs = derivatives(call, Call.on_bten), derivatives(call, Call.on_aten)
         assert_close(ours, theirs, equal_nan=True)
 
 
@@ -78,11 +50,11 @@ def _check_numerically(function, inputs):
 @pytest.mark.parametrize("case", [case for case in TYPICAL if not _is_constant(case)], ids=str)
 def test_gradcheck(case):
     for call in _calls(case):
-        _check_numerically(lambda *xs, call=call: _with_inputs(call, xs).on_bten()(), _leaves(call))
+        _check_numerically(lambda *xs, call=call: with_inputs(call, xs).on_bten()(), leaves(call))
 
 
 def _in_place_on_copy(writer):
-    return lambda target, *rest: _with_inputs(writer, [target.clone(), *rest]).on_bten()()
+    return lambda target, *rest: with_inputs(writer, [target.clone(), *rest]).on_bten()()
 
 
 def _in_place_on_view(writer):
@@ -90,7 +62,7 @@ def _in_place_on_view(writer):
 
     def function(target, *rest):
         base = torch.stack([target * 2, target], -1)
-        _with_inputs(writer, [base[..., 1], *rest]).on_bten()()
+        with_inputs(writer, [base[..., 1], *rest]).on_bten()()
         return base
 
     return function
@@ -103,43 +75,43 @@ _WRITERS = [case for case in TYPICAL if case.op in overloads.IN_PLACE]
 @pytest.mark.parametrize("case", _WRITERS, ids=str)
 def test_gradcheck_in_place(case, form):
     for call in _calls(case):
-        _check_numerically(form(in_place_form(call, call.args[0])), _leaves(call))
+        _check_numerically(form(in_place_form(call, call.args[0])), leaves(call))
 
 
 @pytest.mark.parametrize("case", _WRITERS, ids=str)
 def test_autograd_guards_in_place_writes(case):
     call = _calls(case)[0]
     writer = in_place_form(call, call.args[0])
-    leaf, *rest = _leaves(call)
+    leaf, *rest = leaves(call)
     with pytest.raises(RuntimeError, match="leaf"):
-        _with_inputs(writer, [leaf, *rest]).on_bten()()
+        with_inputs(writer, [leaf, *rest]).on_bten()()
     assert torch.equal(leaf, call.args[0])
 
     saved = leaf.clone()
     loss = saved.square().sum()
     with torch.no_grad():
-        _with_inputs(writer, [saved, *rest]).on_bten()()
+        with_inputs(writer, [saved, *rest]).on_bten()()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
 
 
-_WRITERS_OF_TENSORS = [case for case in _WRITERS if len(_leaves(_calls(case)[0])) == 2]
+_WRITERS_OF_TENSORS = [case for case in _WRITERS if len(leaves(_calls(case)[0])) == 2]
 
 
 @pytest.mark.parametrize("case", _WRITERS_OF_TENSORS, ids=str)
 def test_writing_into_a_constant_makes_it_differentiable(case):
     call = _calls(case)[0]
-    target, source = _leaves(call)
-    want = grad(_with_inputs(call, [target, source]).on_aten()().sum(), source)
+    target, source = leaves(call)
+    want = grad(with_inputs(call, [target, source]).on_aten()().sum(), source)
     constant = target.detach().clone()
-    _with_inputs(in_place_form(call, target), [constant, source]).on_bten()()
+    with_inputs(in_place_form(call, target), [constant, source]).on_bten()()
     assert_close(grad(constant.sum(), source), want)
 
 
 def test_out_forms_refuse_gradients():
     for case in (case for case in TYPICAL if case.op in overloads.OUT):
         call = _calls(case)[0]
-        writer = out_form(_with_inputs(call, _leaves(call)), torch.empty_like(call.args[0]))
+        writer = out_form(with_inputs(call, leaves(call)), torch.empty_like(call.args[0]))
         with naming(case), pytest.raises(RuntimeError, match="out="):
             writer.on_bten()()
 
@@ -147,7 +119,7 @@ def test_out_forms_refuse_gradients():
 def test_predicates_and_factories_are_constant():
     for case in filter(_is_constant, TYPICAL):
         call = _calls(case)[0]
-        assert not _with_inputs(call, _leaves(call)).on_bten()().requires_grad, case
+        assert not with_inputs(call, leaves(call)).on_bten()().requires_grad, case
 
 
 def test_scatter_add_of_a_larger_source_and_an_expanded_int32_index():
@@ -179,7 +151,7 @@ def test_gradients_return_to_each_inputs_dtype(op, dtypes, rest):
     inputs = [m.finite(2, 3, dtype=dtype).requires_grad_() for dtype in dtypes]
     call = Call.of(op, (*inputs, *rest))
     ours, theirs = call.on_bten()(), call.on_aten()()
-    assert_close(grad(ours, inputs, _like(ours, 1)), grad(theirs, inputs, _like(ours, 1)))
+    assert_close(grad(ours, inputs, direction(ours, 1)), grad(theirs, inputs, direction(ours, 1)))
 
 
 def test_gradient_of_a_narrow_lookup_is_added_in_float32(device):

@@ -177,6 +177,7 @@ def test_complex_parts_do_not_poison_each_other(count, device):
     assert bten.add(infinite, full(1 + 1j)).tolist() == [complex(math.inf, 1)] * count
     assert bten.sub(full(1 + 1j), infinite).tolist() == [complex(-math.inf, 1)] * count
     assert bten.div(huge, huge).tolist() == [1] * count
+    assert bten.mean(infinite).item() == complex(math.inf, 0)
 
 
 def test_update_scale_out_updates_the_tracker(device):

@@ -10,7 +10,7 @@ from bten._dtypes import INTEGERS, SIGNED
 
 LAYOUTS = ("transposed", "sliced", "padded", "offset", "expanded", "channels_last")
 
-_POOL_SIZE = 65521  # a prime, so no block size lines up with the repeats
+POOL_SIZE = 65521  # a prime, so no block size lines up with the repeats
 _EDGE_VALUES = (0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan)
 
 
@@ -22,11 +22,11 @@ def random_bits(dtype, count, seed=0):
 
 def _integer_pool(dtype, kind, generator):
     """Half small and half over the whole range; divisors are never 0 or -1."""
-    small = torch.randint(-20 if dtype in SIGNED else 0, 21, (_POOL_SIZE,), generator=generator)
+    small = torch.randint(-20 if dtype in SIGNED else 0, 21, (POOL_SIZE,), generator=generator)
     values = torch.where(
-        torch.rand(_POOL_SIZE, generator=generator) < 0.5,
+        torch.rand(POOL_SIZE, generator=generator) < 0.5,
         small,
-        random_bits(dtype, _POOL_SIZE).long(),
+        random_bits(dtype, POOL_SIZE).long(),
     )
     if kind == "divisor":
         values[(values == 0) | (values == -1)] = 3
@@ -34,23 +34,30 @@ def _integer_pool(dtype, kind, generator):
 
 
 @functools.cache
-def _pool(dtype, kind):
+def pool(dtype, kind):
+    """Elements to draw from. `kind` is "any", "finite", "divisor" or "tame"."""
     generator = torch.Generator().manual_seed(1)
     if dtype == torch.bool:
-        return torch.rand(_POOL_SIZE, generator=generator) < 0.5
+        return torch.rand(POOL_SIZE, generator=generator) < 0.5
     if dtype in INTEGERS:
         return _integer_pool(dtype, kind, generator)
     wide = torch.complex128 if dtype.is_complex else torch.float64
     if kind == "tame":
-        return (torch.rand(_POOL_SIZE, dtype=wide, generator=generator) * 0.7 + 0.4).to(dtype)
-    values = torch.randn(_POOL_SIZE, dtype=wide, generator=generator) * 3
+        return (torch.rand(POOL_SIZE, dtype=wide, generator=generator) * 0.7 + 0.4).to(dtype)
+    values = torch.randn(POOL_SIZE, dtype=wide, generator=generator) * 3
     if kind != "finite" and not dtype.is_complex:
         edges = torch.tensor([*_EDGE_VALUES, torch.finfo(dtype).smallest_normal / 2], dtype=wide)
         if kind == "divisor":
             edges = edges[:-1]  # aten's floor division is wrong once the quotient overflows
-        picks = torch.randint(len(edges) * 10, (_POOL_SIZE,), generator=generator)
+        picks = torch.randint(len(edges) * 10, (POOL_SIZE,), generator=generator)
         values = torch.where(picks < len(edges), edges[picks % len(edges)], values)
     return values.to(dtype)
+
+
+def stretch(values, start, count):
+    """A copy of `count` elements of a pool, which repeats as needed."""
+    repeats = (start + count) // POOL_SIZE + 1
+    return (values.repeat(repeats) if repeats > 1 else values)[start : start + count].clone()
 
 
 def _strides(shape, layout):
@@ -90,14 +97,9 @@ class Operands:
         return make_storage(span + 2 * margin).to(self.device).as_strided(shape, strides, margin)
 
     def _drawn(self, kind, shape, dtype):
-        pool = _pool(dtype or self.dtype, "tame" if self.tame else kind)
-        start = self.random.randrange(_POOL_SIZE // 2)
-
-        def make_storage(count):
-            repeats = (start + count) // _POOL_SIZE + 1
-            return (pool.repeat(repeats) if repeats > 1 else pool)[start : start + count].clone()
-
-        tensor = self._laid_out(shape, make_storage)
+        values = pool(dtype or self.dtype, "tame" if self.tame else kind)
+        start = self.random.randrange(POOL_SIZE // 2)
+        tensor = self._laid_out(shape, functools.partial(stretch, values, start))
         if self.layout == "neg" and tensor.dtype == self.dtype:
             return torch._neg_view(tensor)
         return tensor.conj() if self.layout == "conj" else tensor

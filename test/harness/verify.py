@@ -27,6 +27,12 @@ def result_bytes(tensor):
     return flat.as_strided(flat.shape, [1]).view(torch.uint8)
 
 
+def truth(tensor):
+    """`oracle.plain`, with 1 for every true byte."""
+    tensor = oracle.plain(tensor)
+    return tensor.view(torch.uint8) != 0 if tensor.dtype == torch.bool else tensor
+
+
 def view_like(tensor, storage):
     """A tensor over the bytes `storage`, viewing them as `tensor` views its own."""
     view = torch.empty(0, dtype=tensor.dtype, device=storage.device)

@@ -1,0 +1,199 @@
+"""The calls that bten answers or refuses where aten does otherwise. See `value_departures` too.
+
+No row excuses a call. Each names its place in docs/differences.md, and says what bten has to do.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from bten._audit.aten_call import AtenCall, name_of
+from bten._check import oracle
+from bten._check.call import Call
+from bten._dtypes import DTYPES, INEXACT, INTEGERS
+from harness import references
+
+_INDEX_POSITION = {"take": 1, "put": 1, "index_fill": 2, "index_copy": 2}
+FILLS = ("masked_fill", "index_fill")
+
+
+def operator_of(call):
+    return Call(name_of(call.op), ()).name
+
+
+def is_narrow(dtype):
+    return dtype in INEXACT and oracle.wider(dtype) != dtype
+
+
+def _converted(tensor, dtype):
+    """With the same strides and bits, which decide those of a result."""
+    whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).to(dtype)
+    view = whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    view = view.conj() if tensor.is_conj() else view
+    return torch._neg_view(view) if tensor.is_neg() else view
+
+
+def _with_argument(call, position, value):
+    return replace(call, args=(*call.args[:position], value, *call.args[position + 1 :]))
+
+
+@dataclass(frozen=True)
+class OtherCall:
+    """aten cannot answer the call, but can answer `rewrite(call)`, which means the same."""
+
+    rule: str
+    reason: str
+    rewrite: Callable[[AtenCall], AtenCall | None]  # None if the row does not apply
+    under_drop_in: bool = True
+
+
+def _with_int64_index(call):
+    position = _INDEX_POSITION.get(operator_of(call))
+    if position is None or call.args[position].dtype != torch.int32:
+        return None
+    return _with_argument(call, position, _converted(call.args[position], torch.int64))
+
+
+def _counted_from_the_front(call):
+    if operator_of(call) != "index_copy":
+        return None
+    target, dim, index = call.args[:3]
+    if index.dtype != torch.int64 or not (index < 0).any():
+        return None
+    size = target.size(dim) if target.dim() else 1
+    return _with_argument(call, 2, torch.where(index < 0, index + size, index))
+
+
+def _with_expanded_index_as_int64(call):
+    if operator_of(call) not in ("gather", "scatter_add"):
+        return None
+    index = call.args[2]
+    if index.dtype != torch.int32 or 0 not in index.stride():
+        return None
+    return _with_argument(call, 2, _converted(index, torch.int64))
+
+
+_INDICES = "Indices may be int32 everywhere, and negative throughout the indexing family"
+OTHER_INDICES = (
+    OtherCall(_INDICES, "int32 index", _with_int64_index, under_drop_in=False),
+    OtherCall(_INDICES, "negative index_copy", _counted_from_the_front, under_drop_in=False),
+    OtherCall(
+        "An expanded int32 index is read as int32",
+        "expanded int32 index",
+        _with_expanded_index_as_int64,
+    ),
+)
+
+
+def lacks_kernel(error):
+    return "not implemented for" in str(error) or "Unsupported dtype" in str(error)
+
+
+def _by_way_of(dtype, value):
+    """`value`, which has to fit `dtype`, as the wider type has it."""
+    held = torch.empty(2, dtype=dtype).fill_(value.item() if isinstance(value, Tensor) else value)
+    held = held[0].to(oracle.wider(dtype))
+    return held if isinstance(value, Tensor) else held.item()
+
+
+def _in_wider_dtypes(call):
+    operator = operator_of(call)
+    counts_bools = operator in ("dot", "matmul", "mm", "bmm", "div")
+
+    def wider(dtype):
+        return torch.uint8 if dtype == torch.bool and counts_bools else oracle.wider(dtype)
+
+    args, kwargs = call.args, tree_map_only(torch.dtype, wider, call.kwargs)
+    if operator in FILLS:
+        args = (*args[:-1], _by_way_of(args[0].dtype, args[-1]))
+    elif operator == "div":
+        args = tree_map_only(bool, int, args)
+    elif "alpha" in kwargs:
+        dtype = args[0].dtype if operator == "index_add" else torch.result_type(*args)
+        if dtype in INTEGERS and (operator == "index_add" or type(kwargs["alpha"]) is int):
+            kwargs["alpha"] = _by_way_of(dtype, kwargs["alpha"])
+    return AtenCall(call.op, args, kwargs)._map(lambda x: _converted(x, wider(x.dtype)))
+
+
+NO_KERNEL = OtherCall("Every operator takes all 20 dtypes", "aten has no kernel", _in_wider_dtypes)
+NARROW_ARITHMETIC = (
+    "Narrow arithmetic is float32 arithmetic, whatever the position or operand order"
+)
+LARGE_ALPHA = OtherCall(NARROW_ARITHMETIC, "alpha does not fit the narrow type", _in_wider_dtypes)
+
+
+def widening_for(call, error):
+    """The row, if any, by which bten answers a call for which aten raises `error`."""
+    if lacks_kernel(error):
+        return NO_KERNEL
+    has_alpha = "alpha" in call.kwargs and "without overflow" in str(error)
+    return LARGE_ALPHA if has_alpha and re.search("Half|BFloat16", str(error)) else None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """bten raises an error that `says` this, where aten may answer or raise another type."""
+
+    rule: str
+    reason: str
+    applies: Callable[[AtenCall], bool]
+    says: str
+
+
+def _indexes_an_empty_dimension(call):
+    has_dim = operator_of(call) in ("index_fill", "index_copy", "index_add")
+    return has_dim and call.args[0].size(call.args[1]) == 0 and call.args[2].numel() > 0
+
+
+def _promotes_to_another_dtype(call):
+    if operator_of(call) == "cat":
+        return reduce(torch.promote_types, [x.dtype for x in call.args[0]]) not in DTYPES
+    return operator_of(call) in oracle.ARITHMETIC and torch.result_type(*call.args) not in DTYPES
+
+
+REFUSALS = (
+    Refusal(
+        "An index into a dimension of size 0 always raises",
+        "aten's outcome hangs on the size of the storage",
+        _indexes_an_empty_dimension,
+        says="with size 0",
+    ),
+    Refusal(
+        "a dtype outside the twenty",
+        "bfloat16 promotes to bcomplex32",
+        _promotes_to_another_dtype,
+        says="is not supported",
+    ),
+)
+
+
+def kills_aten(call):
+    """Whether the lowest integer is divided by -1, for which aten dies of SIGFPE."""
+    if operator_of(call) != "div" or call.kwargs.get("rounding_mode") is None:
+        return False
+    try:
+        a, b = references.operands(call)
+    except RuntimeError:
+        return False
+    traps = a.dtype in (torch.int32, torch.int64)
+    return traps and bool(((a == torch.iinfo(a.dtype).min) & (b == -1)).any())
+
+
+def has_other_gradient_layout(call):
+    """aten's strides there come from the transposes by which it folds a product into `mm`."""
+    if operator_of(call) != "matmul" or not is_narrow(call.args[0].dtype):
+        return False
+    left, right = (operand.shape for operand in call.args)
+    return 1 in (len(left), len(right)) or (len(right) > 2 and left[:-2] != right[:-2])
+
+
+_GRADIENT_LAYOUT = "a gradient of `matmul` may have other strides"
+
+RULES = {_GRADIENT_LAYOUT} | {
+    row.rule for row in (*OTHER_INDICES, NO_KERNEL, LARGE_ALPHA, *REFUSALS)
+}

@@ -1,0 +1,67 @@
+"""The two ways by which a call of an aten operator gets to bten."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+import torch
+from torch import Tensor
+
+import bten
+from bten._audit.aten_call import AtenCall, name_of
+from bten._check import oracle
+from bten._check.call import Call
+from bten._drop_in import preferring_bten
+from harness import overloads
+
+
+@pytest.fixture(scope="module")
+def aten_beside_drop_in():
+    """bten is enabled, but only within `rerouted`. aten has the one thread on which it repeats."""
+    with bten.enabled(), preferring_bten(False), oracle.threads(1):
+        yield
+
+
+def rerouted(function):
+    with preferring_bten(True):
+        return function()
+
+
+def rerouted_calls():
+    return torch.ops.bten._rerouted_calls()
+
+
+def _only_changes_dtype(call):
+    unchanged = (torch.strided, torch.device("cpu"), torch.preserve_format, False, None)
+    options = (value for name, value in call.kwargs.items() if name != "dtype")
+    return "dtype" in call.kwargs and all(option in unchanged for option in options)
+
+
+def _has_twin(call):
+    """Whether `torch.ops.bten` takes `call`. Its first operand is never a number."""
+    name = name_of(call.op)
+    if name == "_to_copy":
+        return _only_changes_dtype(call)
+    is_arithmetic = Call(name, ()).name in oracle.ARITHMETIC
+    return name in overloads.ALL and (isinstance(call.args[0], Tensor) or not is_arithmetic)
+
+
+def _on_twin(call):
+    ours = Call(name_of(call.op), call.args, call.kwargs)
+    if ours.op == "_to_copy":
+        return torch.ops.bten.cast(*call.args, call.kwargs["dtype"])
+    if ours.name in oracle.ARITHMETIC and ".Scalar" not in ours.op:
+        # torch wraps a number for aten's Tensor overloads alone. These functions pick another.
+        return getattr(bten, ours.op.partition(".")[0])(*call.args, **call.kwargs)
+    return ours.on_bten()()
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    run: Callable[[AtenCall], Tensor]
+    takes: Callable[[AtenCall], bool] = lambda call: True
+
+
+DIRECT = Route("torch.ops.bten", _on_twin, _has_twin)
+DROP_IN = Route("enabled", rerouted)

@@ -1,0 +1,149 @@
+"""Where bten's values may differ from aten's, and what judges them there.
+
+Each row names its place in docs/differences.md.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from bten._check import agreement, oracle
+from bten._check.call import Call
+from bten._dtypes import INEXACT, INTEGERS
+from harness import references
+from harness.departures import NARROW_ARITHMETIC, is_narrow
+
+_SCATTERS = ("index_put", "put", "index_copy", *oracle.ADDS)
+
+
+def _near_oracle_by_parts(call, got, exact, device):
+    call = oracle.terms(call)
+    if dtype := call.kwargs.get("dtype"):
+        call = replace(call.map(lambda x: x.to(dtype)), kwargs={})
+
+    def near(part):
+        real = call.map(lambda x: part(x).contiguous() if x.is_complex() else x)
+        return agreement.acceptable(real, part(got).contiguous(), oracle.expected(real), device)
+
+    return near(torch.real) & near(torch.imag)
+
+
+def _is_fused(call, got, exact, device):
+    return agreement.same_bits(got, references.fused(call))
+
+
+@dataclass(frozen=True)
+class OtherValues:
+    """Elements that lack aten's bits have to satisfy `judge`.
+
+    `applies` gets the call's functional form and the dtype of its result. `judge` gets that form,
+    bten's result, the oracle's, and the device type.
+    """
+
+    rule: str
+    reason: str
+    applies: Callable[[Call, torch.dtype], bool]
+    judge: Callable[[Call, Tensor, Tensor, str], Tensor] = agreement.acceptable
+
+
+def _of_kind(*kinds):
+    return lambda call, dtype: agreement.kind_of(call, dtype) in kinds
+
+
+def _scatters_out_of_memory_order(call, dtype):
+    return call.name in _SCATTERS and not all(tensor.is_contiguous() for tensor in call.tensors)
+
+
+def _adds_with_real_alpha(call):
+    return call.name in ("add", "sub") and call.kwargs.get("alpha", 1).imag == 0
+
+
+def _adds_up_parts(call, dtype):
+    return call.name in ("sum", "mean") or agreement.kind_of(call, dtype) == "accumulate"
+
+
+def _casts_to_integers(call, dtype):
+    return call.name == "cast" and dtype in INTEGERS and call.args[0].dtype in INEXACT
+
+
+def _unspecified_only_out_of_range(call, got, exact, device):
+    """Even there, the value may not depend on the layout or the route."""
+    source, dtype = oracle.plain(call.args[0]), call.args[1]
+    is_repeatable = agreement.same_bits(got, torch.ops.bten.cast(source, dtype))
+    return is_repeatable & ~references.fits_integer_type(source, dtype)
+
+
+OTHER_VALUES = (
+    OtherValues(
+        "Narrow floats accumulate in float32 and round once",
+        "aten rounds after each term",
+        lambda call, dtype: is_narrow(dtype) and agreement.kind_of(call, dtype) == "accumulate",
+    ),
+    OtherValues(
+        "`index_add` with `alpha`",
+        "aten fuses alpha on some paths",
+        lambda call, dtype: call.name == "index_add" and call.kwargs.get("alpha", 1) != 1,
+    ),
+    OtherValues(
+        "CPU accumulation runs in index order",
+        "aten takes duplicates in memory order",
+        _scatters_out_of_memory_order,
+    ),
+    OtherValues(
+        "`sum`, `mean` and `dot` use the [accumulate type]",
+        "aten adds in another type and order",
+        _of_kind("reduction", "matmul"),
+    ),
+    OtherValues(
+        "Complex parts do not poison each other",
+        "aten multiplies a sum or its terms by a complex number",
+        lambda call, dtype: dtype.is_complex and _adds_up_parts(call, dtype),
+        _near_oracle_by_parts,
+    ),
+    OtherValues(
+        "Complex parts do not poison each other",
+        "aten multiplies by a complex alpha, even 1",
+        lambda call, dtype: dtype.is_complex and _adds_with_real_alpha(call),
+        _is_fused,
+    ),
+    OtherValues(
+        "Complex `mul`, `div` and math",
+        "last bits and range of complex arithmetic",
+        lambda call, dtype: (
+            dtype.is_complex and call.name in oracle.ARITHMETIC and not _adds_with_real_alpha(call)
+        ),
+        lambda call, got, exact, device: references.near_complex_result(call, got),
+    ),
+    OtherValues(
+        NARROW_ARITHMETIC,
+        "aten rounds a scalar or quotient on the way",
+        lambda call, dtype: (
+            is_narrow(dtype)
+            and dtype.is_floating_point
+            and call.name in oracle.ARITHMETIC
+            and call.kwargs.get("alpha", 1) == 1
+        ),
+    ),
+    OtherValues(
+        "`add` and `sub` with `alpha`",
+        "aten fuses alpha in some positions",
+        lambda call, dtype: (
+            dtype.is_floating_point
+            and _adds_with_real_alpha(call)
+            and call.kwargs.get("alpha", 1) != 1
+        ),
+        _is_fused,
+    ),
+    OtherValues("Real `exp`, `log`, `log1p`, `tan`", "last bit of real math", _of_kind("math")),
+    OtherValues(
+        "Complex `mul`, `div` and math", "last bits of complex math", _of_kind("complex math")
+    ),
+    OtherValues(
+        "A float outside an integer type's range casts to an unspecified value",
+        "cast out of range",
+        _casts_to_integers,
+        _unspecified_only_out_of_range,
+    ),
+)

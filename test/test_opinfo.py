@@ -1,0 +1,223 @@
+"""The samples of torch's OpInfo database, through `torch.ops.bten` and with bten enabled."""
+
+import random
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils._pytree import tree_map
+
+from bten._audit.aten_call import AtenCall, name_of
+from bten._check import oracle
+from bten._check.call import Call, overload_of
+from bten._dtypes import COMPLEX, DTYPES, INEXACT
+from harness import departures, overloads
+from harness.call_copies import LaidOut
+from harness.case import naming
+from harness.chains import assert_chains_agree
+from harness.derivatives import derivatives
+from harness.differential import Comparison
+from harness.planting import wrong_flip
+from harness.routes import DIRECT, DROP_IN, rerouted
+from harness.torch_samples import OP_INFOS, aten_call, label
+from harness.value_departures import OTHER_VALUES
+
+pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filterwarnings("ignore")]
+
+_TWINS = {Call(op, ()).name for op in overloads.FUNCTIONAL if op not in overloads.WITHOUT_TWIN}
+_CASTS = "to bool byte char short int long half bfloat16 float double chalf cfloat cdouble"
+# The aten operator that each OpInfo is run for.
+OPERATOR_OF = {
+    **{name: name for name in (*_TWINS - {"index"}, "mm", "bmm")},
+    **dict.fromkeys(_CASTS.split(), "_to_copy"),
+    "__getitem__": "index",
+    "true_divide": "div",
+    **{f"__r{name}__": name for name in ("add", "mul", "matmul")},
+}
+COVERED = [
+    info for info in OP_INFOS if info.name in OPERATOR_OF and "triton" not in info.variant_test_name
+]
+_ONLY_REROUTED = ("mm", "bmm")
+# The last two copy, and so reach bten, only for layouts that the samples lack.
+_NEVER_REROUTED = (
+    "empty",
+    "empty_like",
+    "full",
+    "full_like",
+    "conj_physical",
+    "reshape",
+    "flatten",
+)
+_QUICK_DTYPES = (torch.bool, torch.int64, torch.bfloat16, torch.float32, torch.complex64)
+_QUICK_SAMPLES = 6
+_LARGE = 10_000
+
+
+def _samples(info, dtype, with_references):
+    """Those for a dtype that torch's generator cannot fill are converted from a wider one."""
+    torch.manual_seed(0)
+    generators = [partial(info.sample_inputs, include_conjugated_inputs=dtype in COMPLEX)]
+    if with_references and info.reference_inputs_func:
+        generators.append(info.reference_inputs)
+    donor = oracle.wider(dtype)
+
+    def narrowed(value):
+        if isinstance(value, torch.Tensor) and value.dtype == donor:
+            return value.to(dtype)
+        return dtype if value is donor else value
+
+    for generate in generators:
+        try:
+            samples = list(generate("cpu", dtype))
+        except (RuntimeError, TypeError, ValueError, AssertionError):
+            if info.supports_dtype(dtype, "cpu"):
+                raise
+            samples = [sample.transform(narrowed) for sample in generate("cpu", donor)]
+        yield from samples
+
+
+def _some(samples, dtype):
+    """Other ones for each dtype."""
+    samples = list(samples)
+    return random.Random(str(dtype)).sample(samples, min(len(samples), _QUICK_SAMPLES))
+
+
+def _is_large(call):
+    return any(tensor.numel() > _LARGE for tensor in call.tensors)
+
+
+def _has_hidden_overlap(tensor):
+    """aten cannot tell that two elements share memory. It writes to them in no defined order."""
+    steps = [step for size, step in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+    if tensor.is_contiguous() or 0 in steps:
+        return False
+    places = torch.arange(tensor.untyped_storage().nbytes() // tensor.itemsize)
+    return len(places.as_strided(tensor.shape, tensor.stride()).unique()) < tensor.numel()
+
+
+def _outputs_for(call):
+    """One that is yet to be resized, and a transposed one."""
+    try:
+        result = call()
+    except RuntimeError:
+        result = next(iter(call.tensors), torch.empty(0)).new_empty(0)
+    reversed_dims = [*range(result.dim())][::-1]
+    return result.new_empty(0), result.new_zeros(result.shape[::-1]).permute(reversed_dims)
+
+
+def _forms(info, sample):
+    """The aten calls of the functional form and, if it is small, the in-place and `out=` ones."""
+    reach = partial(aten_call, OPERATOR_OF[info.name], sample=sample)
+    call = reach(info.op)
+    if call is None or _is_large(call):
+        return [call] if call else []
+    forms, target = [call], sample.input
+    if info.inplace_variant and torch.is_tensor(target) and not _has_hidden_overlap(target):
+        forms.append(reach(info.inplace_variant))
+    has_out = info.supports_out or info.name == "sum"
+    if has_out and name_of(call.op) != "sum" and not sample.kwargs.get("as_tuple"):
+        forms += [reach(info.op, out=out) for out in _outputs_for(call)]
+    return list(filter(None, forms))
+
+
+def _compare_both_ways(call, tally):
+    comparison = Comparison(call, tally)
+    for route in (DIRECT, DROP_IN):
+        with naming(route.name, LaidOut(call)):
+            comparison.check(route)
+
+
+@pytest.mark.parametrize("info", COVERED, ids=label)
+def test_samples(info, tally, full):
+    for dtype in DTYPES if full else _QUICK_DTYPES:
+        samples = _samples(info, dtype, with_references=full)
+        for sample in samples if full else _some(samples, dtype):
+            forms = _forms(info, sample)
+            tally["samples" if forms else "samples that call no covered operator"] += 1
+            for call in forms:
+                _compare_both_ways(call, tally)
+    operator = OPERATOR_OF[info.name]
+    assert tally[f"{DIRECT.name}: results"] or operator in _ONLY_REROUTED
+    assert tally[f"{DROP_IN.name}: results"] or operator in _NEVER_REROUTED
+    tally["OpInfos"] += 1
+
+
+@pytest.mark.parametrize("info", [info for info in COVERED if info.error_inputs_func], ids=label)
+def test_error_inputs(info, tally):
+    for bad in list(info.error_inputs("cpu")):
+        sample = bad.sample_input
+        tally["error inputs"] += 1
+        with naming(bad.error_regex):
+            try:
+                call = aten_call(OPERATOR_OF[info.name], info.op, sample)
+            except bad.error_type:
+                tally["refused before any operator"] += 1
+                continue
+            _compare_both_ways(call, tally)
+
+
+def _derivatives_on(route, call):
+    def bind(varied):
+        def run():
+            # A leaf cannot be written to.
+            args = (varied.args[0].clone(), *varied.args[1:]) if varied.in_place else varied.args
+            return route(AtenCall(call.op, args, varied.kwargs))
+
+        return run
+
+    return derivatives(Call(name_of(call.op), call.args, call.kwargs), bind)
+
+
+def _compare_derivatives(call, tally):
+    on_aten = partial(_derivatives_on, AtenCall.__call__, call)
+    try:
+        result = call.shadow()()
+    except RuntimeError:
+        return  # test_samples compares the errors
+    if result.dtype not in INEXACT or not any(t.dtype in INEXACT for t in call.tensors):
+        return
+    try:
+        want = on_aten()
+    except RuntimeError as error:
+        if not departures.lacks_kernel(error):
+            raise
+        tally["aten has no kernel for the gradient"] += 1
+        return
+    with naming(LaidOut(call)):
+        if DIRECT.takes(call):
+            got = _derivatives_on(DIRECT.run, call)
+            if departures.has_other_gradient_layout(call):
+                got = tree_map(lambda x, like: torch.empty_like(like).copy_(x), got, want)
+            assert_chains_agree(got, want)
+            tally[DIRECT.name] += 1
+        assert_chains_agree(rerouted(on_aten), want)
+        tally[DROP_IN.name] += 1
+
+
+@pytest.mark.parametrize("info", [info for info in COVERED if info.supports_autograd], ids=label)
+def test_derivatives(info, tally, full):
+    dtypes = INEXACT if full else (torch.float64, torch.complex128)
+    for dtype in filter(info.supported_backward_dtypes("cpu").__contains__, dtypes):
+        samples = _samples(info, dtype, with_references=full and dtype == torch.float64)
+        for sample in samples if full else _some(samples, dtype):
+            for call in _forms(info, sample):
+                if "out" not in call.kwargs and not _is_large(call):
+                    _compare_derivatives(call, tally)
+    assert tally[DROP_IN.name]
+
+
+def test_every_operator_has_an_opinfo():
+    assert {OPERATOR_OF[info.name] for info in COVERED} >= {*_TWINS, "_to_copy"}
+
+
+@pytest.mark.parametrize("rule", sorted(departures.RULES | {row.rule for row in OTHER_VALUES}))
+def test_every_departure_is_documented(rule):
+    assert rule in (Path(__file__).parents[1] / "docs" / "differences.md").read_text()
+
+
+@pytest.mark.parametrize("route", [DIRECT, DROP_IN], ids=lambda route: route.name)
+def test_a_wrong_kernel_is_caught(route, tally):
+    call = AtenCall(overload_of(torch.ops.aten, "flip"), (torch.arange(3), [0]), {})
+    with wrong_flip(), pytest.raises(AssertionError, match="3 of 3 elements differ"):
+        Comparison(call, tally).check(route)
