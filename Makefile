@@ -27,7 +27,7 @@ test-full: build
 	$(PYTHON) -m pytest -q --full $(ARGS)
 
 KERNEL_TESTS := $(patsubst %,test/test_%.py,table bits corner_cases better_than_aten \
-  indexing_errors numeric_errors loss_scaling paddle gpu_paths repeatability)
+  indexing_errors numeric_errors loss_scaling paddle cpu_paths gpu_paths fuzz)
 
 # The kernels and the host executor, built apart. Python itself is not instrumented, so the runtime
 # is preloaded, with the C++ library whose exceptions it intercepts.

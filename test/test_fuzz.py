@@ -4,6 +4,9 @@ import math
 
 import pytest
 import torch
+
+pytest.importorskip("hypothesis")  # `make gpu-check` runs offline, with what it finds
+
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

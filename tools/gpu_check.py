@@ -17,7 +17,9 @@ from xml.etree import ElementTree
 import torch
 
 SECONDS_PER_STAGE = 570
-PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu")
+# These hold no GPU test, and import packages that an offline machine may lack.
+_IGNORED = [f"--ignore=test/test_{name}.py" for name in ("opinfo", "torch_programs", "bench_peers")]
+PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu", *_IGNORED)
 
 
 @dataclass(frozen=True)
