@@ -68,7 +68,8 @@ def spellings(call: Call) -> Spellings:
         case "gather", (x, dim, index):
             yield "take_along_axis", lambda: np.take_along_axis(x, index, dim)
         case "flip", (x, dims):
-            yield "flip, copy", lambda: np.flip(x, dims).copy()
+            axes = tuple(dims)
+            yield "flip, copy", lambda: np.flip(x, axes).copy()
         case "cast", (x, dtype):
             target = torch.empty(0, dtype=dtype).numpy().dtype
             yield "astype", lambda: x.astype(target)

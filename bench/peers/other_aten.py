@@ -17,7 +17,8 @@ def _by_mask(lookup: Lookup) -> Spellings:
     table, dim, (mask,) = lookup.table, lookup.dim, lookup.indices
     if lookup.source is None:
         yield "nonzero, index_select", lambda: table.index_select(dim, mask.nonzero()[:, 0])
-        yield "x[mask]", lambda: table[(*[slice(None)] * dim, mask)]
+        key: tuple[slice | Tensor, ...] = (*[slice(None)] * dim, mask)
+        yield "x[mask]", lambda: table[key]
     elif table.dim() == 1:
         yield "masked_scatter_", lambda: table.masked_scatter_(mask, lookup.source)
 

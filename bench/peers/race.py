@@ -29,7 +29,7 @@ def _spellings(peer: str, call: Call, case: Case) -> other_aten.Spellings:
         return iter([(call.op, call.on_aten())])
     if peer == "Inductor":
         return in_inductor.spellings(call, case)
-    return (in_numpy if peer == "NumPy" else other_aten).spellings(call)
+    return in_numpy.spellings(call) if peer == "NumPy" else other_aten.spellings(call)
 
 
 def _gives(run: Run, call: Call, want: Tensor) -> bool:

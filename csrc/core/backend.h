@@ -72,11 +72,12 @@ struct Backend {
 };
 
 // A back end applies this to the two macros after it, to declare its entries and fill its table.
-#define BTEN_FOR_EACH_ENTRY(X)                                                           \
-  X(copy)                                                                                \
-  X(concat)                                                                              \
-  X(gather) X(scatter) X(scatter_add) X(scan_mask) X(selected_rows) X(compact) X(expand) \
-      X(list_positions) X(masked_fill) X(map) X(reduce) X(gemm) X(update_scale) X(unscale)
+// clang-format off
+#define BTEN_FOR_EACH_ENTRY(X)                                                                 \
+  X(copy) X(concat) X(gather) X(scatter) X(scatter_add) X(scan_mask) X(selected_rows)          \
+  X(compact) X(expand) X(list_positions) X(masked_fill) X(map) X(reduce) X(gemm)               \
+  X(update_scale) X(unscale)
+// clang-format on
 #define BTEN_DECLARE_ENTRY(name) std::remove_pointer_t<decltype(Backend::name)> name;
 #define BTEN_TABLE_ENTRY(name) .name = name,
 

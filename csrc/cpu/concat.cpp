@@ -7,7 +7,7 @@ namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
-constexpr int64_t kBlockBytes = int64_t{16} * 1024;
+constexpr int64_t kBandBytes = int64_t{16} * 1024;
 
 // Fills bytes [begin, end) of the output.
 void concat_bytes(const ConcatPlan& plan, int64_t begin, int64_t end) {
@@ -25,7 +25,7 @@ void concat_bytes(const ConcatPlan& plan, int64_t begin, int64_t end) {
 }
 
 void concat_short_rows(const ConcatPlan& plan, int threads, Context& context) {
-  const int64_t block = kBlockBytes / plan.row_bytes, blocks = divide_up(plan.rows, block);
+  const int64_t block = kBandBytes / plan.row_bytes, blocks = divide_up(plan.rows, block);
   const auto pieces = static_cast<int64_t>(plan.pieces.size());
   auto* copiers = context.scratch_array<TileCopier>(pieces);
   for (int64_t i = 0; i < pieces; ++i) {
@@ -53,7 +53,7 @@ void concat(const ConcatPlan& plan, Context& context) {
   constexpr int64_t kManyRows = 16;
   const int64_t bytes = plan.rows * plan.row_bytes;
   const int threads = threads_for(2 * bytes, bytes);
-  if (plan.rows >= kManyRows && plan.row_bytes * 4 <= kBlockBytes) {
+  if (plan.rows >= kManyRows && plan.row_bytes * 4 <= kBandBytes) {
     return concat_short_rows(plan, threads, context);
   }
   parallel_ranges(bytes, threads,
