@@ -13,7 +13,7 @@ from harness.verify import assert_same
 
 _ENTRIES = 100_003
 # Copied before it is written; checked first; shared out among threads.
-_TABLES = (50, 300_000, 2_200_000)
+_TABLES = (50, 300_000, 8_400_000)
 
 
 def _operands(dtype, size):
@@ -60,6 +60,28 @@ def test_each_line_of_a_gather_or_scatter_keeps_to_itself(length):
     index[70, length // 2] = 40
     with pytest.raises(RuntimeError, match="index 40 "):
         bten.gather(table, 1, index)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.half, torch.int, torch.long], ids=dtype_name)
+@pytest.mark.parametrize("rows", [31, 64, 65, 200])
+def test_a_transposition_into_rows_at_a_critical_stride(dtype, rows):
+    x = Operands(dtype, tame=True).finite(2048, rows).t()
+    assert_same(bten.reshape(x, [-1]), x.reshape(-1))
+
+
+@pytest.mark.parametrize(
+    "shape", [(300_007,), (3, 100_003), (2, 5, 40_001), (57, 3, 2000), (9001, 65)]
+)
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_threads_share_every_element_once(shape, count):
+    m = Operands(torch.int32)
+    padded = m.data(*(size + 1 for size in shape))
+    x, y = padded[tuple(map(slice, shape))], m.data(*shape)
+    want = padded.clone()
+    want[tuple(map(slice, shape))] += y
+    with threads(count):
+        bten.add_(x, y)
+    assert_same(padded, want)
 
 
 @pytest.mark.parametrize("value", [False, True])

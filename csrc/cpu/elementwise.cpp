@@ -30,24 +30,30 @@ bool Elementwise::is_one_plain_row(const std::array<Operand, 3>& operands) const
 
 void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
                       const Element* constants, int64_t cost, Context& context) {
-  if (is_one_plain_row(operands) && threads_for(tiling_.loop.size[0] * cost, 2) == 1) {
+  const int64_t count = tiling_.loop.count();
+  if (count * cost < 2 * kBytesPerThread && is_one_plain_row(operands)) {
     const auto row = [&](int k) { return Rows{const_cast<char*>(operands[k].data), 0}; };
-    return kernel({row(0), row(1), row(2), tiling_.loop.size[0], 1, constants});
+    return kernel({row(0), row(1), row(2), count, 1, constants});
   }
   int widest = 1;
+  int64_t streamed = 0;
   bool stages = false;
   tiling_.cut(kStageBytes);
   for (int k = 0; k < 3; ++k) {
     const Operand& operand = operands[k];
     if (operand.data == nullptr || (operand.is_splat && tiling_.loop.rank < 2)) continue;
     widest = std::max(widest, operand.route.widest());
+    if (!operand.is_splat) streamed += count * width_of(operand.route.stored);
     stages |= needs_staging(operand.route, form_of(k, operand));
   }
-  // With nothing to stage, a tile is only a share of the work.
-  tiling_.cut((stages ? kStageBytes : kBytesPerThread / 4) / widest);
+  if (stages) {
+    tiling_.cut(kStageBytes / widest);
+  } else {
+    tiling_.cut_for(writers_for(count * cost, count, context));
+  }
   flat_ &= tiling_.columns == tiling_.loop.size[0];
 
-  const int threads = writers_for(tiling_.loop.count() * cost, tiling_.count, context);
+  const int threads = writers_for(count * cost, tiling_.count, context);
   parallel_ranges(tiling_.count, threads, [&](int64_t begin, int64_t end) {
     const auto& [out, a, b] = operands;
     Stage out_stage(Stage::Out, out.route, form_of(0, out));
@@ -60,7 +66,7 @@ void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
         return in.data ? stage.read(in.data + at[k], in.is_splat ? 1 : columns, rows) : Rows{};
       };
       kernel({out_stage.target(to, columns), read(1, a_stage), read(2, b_stage),
-              flat_ ? columns * rows : columns, flat_ ? 1 : rows, constants});
+              flat_ ? columns * rows : columns, flat_ ? 1 : rows, constants, ahead_for(streamed)});
       out_stage.write(to, columns, rows);
     });
   });

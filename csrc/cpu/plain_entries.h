@@ -20,7 +20,7 @@ struct PlainRun {
 // Returns how many entries it visited. It stops short of a value that is negative or too large.
 template <int64_t Width, class Value, class Visit>
 [[gnu::noinline]] int64_t visit_plain_run(PlainRun run, Visit visit) {
-  constexpr int64_t kBatch = 8, kAhead = 64;  // see run_behind
+  constexpr int64_t kBatch = 8, kAhead = 128;  // see run_behind
   const auto value = [&](int64_t i) BTEN_LAMBDA {
     return static_cast<uint64_t>(load<Value>(run.values + i * int64_t{sizeof(Value)}));
   };

@@ -48,9 +48,10 @@ class Reduction {
     if (blocks > 1) partials_ = context_.scratch(blocks * outputs_ * total_width_);
   }
 
+  int64_t term_bytes() const { return std::max(route_.widest(), 2) * (plan_.b != nullptr ? 2 : 1); }
+
   int threads(int64_t tasks) const {
-    const int64_t cost = std::max(route_.widest(), 2) * (plan_.b != nullptr ? 2 : 1);
-    return threads_for(outputs_ * (plan_.reduced.count() * cost + 2 * total_width_), tasks);
+    return threads_for(outputs_ * (plan_.reduced.count() * term_bytes() + 2 * total_width_), tasks);
   }
 
   // Each row of a tile is a stretch of one reduced dimension, and gives one total.
@@ -76,6 +77,7 @@ class Reduction {
     const int64_t height = std::min(
         {stages ? longest / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
     const int64_t tasks = stretches * row_count;
+    const int64_t ahead = ahead_for(row_count * sizes[along] * term_bytes());
     expect_blocks(tasks / outputs_);
 
     parallel_ranges(tasks, threads(tasks), [&](int64_t begin, int64_t end) {
@@ -99,7 +101,8 @@ class Reduction {
                                  : Rows{},
                              columns,
                              count,
-                             nullptr});
+                             nullptr,
+                             ahead});
         if (partials_ == nullptr) finish(totals, task, count);
         if ((row += count) < row_count) continue;
         row = 0;

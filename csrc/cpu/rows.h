@@ -14,6 +14,7 @@ struct RowsCall {
   Rows out, a, b;
   int64_t columns, rows;
   const Element* constants;
+  int64_t ahead = kAheadInCache;  // how far to prefetch
 };
 
 using RowsKernel = void (*)(const RowsCall&);

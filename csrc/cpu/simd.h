@@ -41,7 +41,16 @@ BTEN_INLINE void store(void* to, V value) {
 }
 
 // How far ahead of a sequential loop its lines are prefetched.
-inline constexpr int64_t kStreamAhead = 2048;
+inline constexpr int64_t kStreamAhead = BTEN_AVX512 ? 4096 : 2048;
+
+// The same, where the size of the whole job is known. With a whole line to each access the hardware
+// keeps up with the last cache by itself, and distant prefetches get in its way.
+inline constexpr int64_t kAheadInCache = BTEN_AVX512 ? 256 : kStreamAhead;
+
+constexpr int64_t ahead_for(int64_t streamed_bytes) {
+  constexpr int64_t kLastCacheBytes = int64_t{24} << 20;
+  return streamed_bytes > kLastCacheBytes ? 2 * kStreamAhead : kAheadInCache;
+}
 
 template <int Bytes>
 BTEN_INLINE void prefetch_lines(const char* first) {

@@ -91,20 +91,26 @@ struct Summer {
 
   // Element i goes to lane i, modulo the lanes. The upper half of the lanes is then added to the
   // lower, until one register is left.
-  static BTEN_INLINE V sum_long_row(const char* a, const char* b, int64_t length) {
+  static BTEN_INLINE V sum_long_row(const char* a, const char* b, int64_t length, int64_t ahead) {
     constexpr int64_t kStep = kVectors * kCount;
+    // Every step is prefetched, since the hardware does not fill the gaps of a stream.
+    const auto prefetch = [=](int64_t i) BTEN_LAMBDA {
+      prefetch_lines<kStep * kWidth>(a + i * kWidth + ahead);
+      if (Kind == Term::Product) prefetch_lines<kStep * kWidth>(b + i * kWidth + ahead);
+    };
     V sums[kVectors];
+    prefetch(0);
     BTEN_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
     int64_t i = kStep;
     for (; i + kStep <= length; i += kStep) {
-      prefetch_lines<kStep * kWidth>(a + i * kWidth + kStreamAhead);
-      if (Kind == Term::Product) prefetch_lines<kStep * kWidth>(b + i * kWidth + kStreamAhead);
+      prefetch(i);
       BTEN_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         sums[v] = plus_by_fma(sums[v], terms(a, b, i + v * kCount, Whole{}));
       }
     }
+    if (i < length) prefetch(i);
     add_rest<kVectors>(sums, a, b, i, length);
     return add_registers<kVectors>(sums);
   }
@@ -145,7 +151,7 @@ struct Summer {
       for (int64_t r = first; r < first + count; ++r) {
         const char *a = call.a.data + r * call.a.stride, *b = call.b.data + r * call.b.stride;
         if constexpr (Vectors == kVectors) {
-          lanes[r - first] = sum_long_row(a, b, call.columns);
+          lanes[r - first] = sum_long_row(a, b, call.columns, call.ahead);
         } else {
           lanes[r - first] = sum_short_row<Vectors>(a, b, call.columns);
         }

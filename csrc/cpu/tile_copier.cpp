@@ -33,6 +33,24 @@ BTEN_INLINE void transpose_square(char* to, int64_t to_step, const char* from, i
   for (int i = 0; i < Side; ++i) store(to + i * to_step, lines[i]);
 }
 
+// The last square of each side steps back to overlap the one before it.
+template <class T>
+void transpose_squares(char* to, int64_t to_step, const char* from, int64_t from_step,
+                       int64_t columns, int64_t rows) {
+  constexpr int kSide = transposed_side(sizeof(T));
+  constexpr int64_t kCell = sizeof(T);
+  for (int64_t column = 0; column < columns; column += kSide) {
+    const int64_t c = std::min(column, columns - kSide);
+    for (int64_t row = 0; row < rows; row += kSide) {
+      const int64_t r = std::min(row, rows - kSide);
+      const char* next_strip = from + (c + kSide) * from_step + r * kCell;
+      for (int i = 0; i < kSide; ++i) __builtin_prefetch(next_strip + i * from_step);
+      transpose_square<Vec<T, kSide>, kSide>(to + r * to_step + c * kCell, to_step,
+                                             from + c * from_step + r * kCell, from_step);
+    }
+  }
+}
+
 }  // namespace
 
 TileCopier::TileCopier(int64_t cell, Step column, Step row, int64_t columns, int64_t rows,
@@ -159,7 +177,13 @@ void TileCopier::copy_cells(char* to, const char* from, int64_t columns, int64_t
 void TileCopier::copy_rows(char* to, const char* from, int64_t columns, int64_t rows) const {
   const Step row = row_;
   with_move(columns * cell_, [=](auto move) BTEN_LAMBDA {
-    for (int64_t r = 0; r < rows; ++r) move(to + r * row.to, from + r * row.from);
+    // The hardware does not follow rows that are each written forwards, but come in reverse.
+    const bool prefetches = row.to < 0 && move.span() <= kPrefetchedBytes;
+    const int64_t ahead = row.to * rows_ahead(move.span());
+    for (int64_t r = 0; r < rows; ++r) {
+      if (prefetches) prefetch_row<true>(to + r * row.to + ahead, move.span());
+      move(to + r * row.to, from + r * row.from);
+    }
   });
 }
 
@@ -211,20 +235,23 @@ void TileCopier::shuffle_rows(char* to, const char* from, int64_t columns, int64
 
 template <class T>
 void TileCopier::transpose(char* to, const char* from, int64_t columns, int64_t rows) const {
-  constexpr int kSide = transposed_side(sizeof(T));
-  constexpr int64_t kCell = sizeof(T);
+  constexpr int64_t kSide = transposed_side(sizeof(T)), kCell = sizeof(T);
   if (columns < kSide || rows < kSide) return copy_cells(to, from, columns, rows);
-  const int64_t to_step = row_.to, from_step = column_.from;
-  // The last square of each side steps back to overlap the one before it.
-  for (int64_t column = 0; column < columns; column += kSide) {
-    const int64_t c = std::min(column, columns - kSide);
-    for (int64_t row = 0; row < rows; row += kSide) {
-      const int64_t r = std::min(row, rows - kSide);
-      const char* next_strip = from + (c + kSide) * from_step + r * kCell;
-      for (int i = 0; i < kSide; ++i) __builtin_prefetch(next_strip + i * from_step);
-      transpose_square<Vec<T, kSide>, kSide>(to + r * to_step + c * kCell, to_step,
-                                             from + c * from_step + r * kCell, from_step);
-    }
+  // Rows this far apart fall in few sets of the cache, so they are written one by one from a
+  // buffer.
+  constexpr int64_t kCriticalStride = 2048, kPitch = kCell < 8 ? 512 : 1024;
+  constexpr int64_t kBand = int64_t{32} * 1024 / kPitch;
+  const int64_t bytes = columns * kCell;
+  if (row_.to % kCriticalStride != 0 || bytes > kPitch || rows < kBand) {
+    return transpose_squares<T>(to, row_.to, from, column_.from, columns, rows);
+  }
+  alignas(kCacheLine) char buffer[kBand * kPitch];
+  for (int64_t row = 0; row < rows; row += kBand) {
+    const int64_t first = std::min(row, rows - kBand);
+    transpose_squares<T>(buffer, kPitch, from + first * kCell, column_.from, columns, kBand);
+    with_move(bytes, [&](auto move) BTEN_LAMBDA {
+      for (int64_t r = 0; r < kBand; ++r) move(to + (first + r) * row_.to, buffer + r * kPitch);
+    });
   }
 }
 

@@ -23,9 +23,23 @@ class Tiling {
     const int64_t least_rows = is_crossed ? std::min(loop.size[1], elements / side) : 1;
     columns = std::min<int64_t>(loop.size[0], std::bit_floor<uint64_t>(elements / least_rows));
     rows = std::min<int64_t>(loop.size[1], std::bit_floor<uint64_t>(elements / columns));
-    across_ = divide_up(loop.size[0], columns);
-    down_ = divide_up(loop.size[1], rows);
-    count = across_ * down_ * loop.count(2);
+    count_tiles();
+  }
+
+  // Makes the tiles as large as they can be, if `parts` threads are to get even shares.
+  void cut_for(int parts) {
+    constexpr int64_t kEvenEnough = 8;
+    const auto divides = [parts](int64_t n) { return n % parts == 0 || n >= kEvenEnough * parts; };
+    columns = loop.size[0];
+    rows = loop.size[1];
+    if (!divides(loop.count(2))) {
+      if (divides(rows) || columns < kCacheLine * parts) {
+        rows = divide_up(rows, parts);
+      } else {
+        columns = divide_up(columns, kCacheLine * parts) * kCacheLine;
+      }
+    }
+    count_tiles();
   }
 
   // Calls visit(offsets, columns, rows) for tiles [begin, end).
@@ -55,6 +69,12 @@ class Tiling {
   int64_t columns = 0, rows = 0, count = 0;
 
  private:
+  void count_tiles() {
+    across_ = divide_up(loop.size[0], columns);
+    down_ = divide_up(loop.size[1], rows);
+    count = across_ * down_ * loop.count(2);
+  }
+
   void choose_rows() {
     constexpr int64_t kTinyPlane = 64;
     int best = 1;

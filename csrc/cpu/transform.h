@@ -13,11 +13,12 @@ struct Widths {
 // Runs `kernel` on copies of the rows, padded to `lanes` elements.
 void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes, Widths widths);
 
-// The distance to what will be wanted kStreamAhead bytes from now, stepping over gaps between rows.
+// The distance to what will soon be wanted, stepping over gaps between rows.
 BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width) {
   const int64_t bytes = call.columns * width;
-  if (call.rows == 1 || rows.stride == bytes || bytes >= kStreamAhead) return kStreamAhead;
-  return rows.stride * (kStreamAhead >> std::bit_width(static_cast<uint64_t>(bytes - 1)));
+  constexpr int64_t kPastGaps = 2048;  // in the cache too, since the hardware does not cross them
+  if (call.rows == 1 || rows.stride == bytes || bytes >= kPastGaps) return call.ahead;
+  return rows.stride * (kPastGaps >> std::bit_width(static_cast<uint64_t>(bytes - 1)));
 }
 
 // A `write` for results that are already in their stored form.
@@ -25,8 +26,8 @@ inline constexpr auto kStoreBits = [](char* out, auto bits) BTEN_LAMBDA { store(
 
 // The body of `kernel`: write(out, compute(a, b)) for `Lanes` elements at a time.
 //
-// Prefetching the output lifts even a plain copy. The hardware finds the inputs by itself, unless
-// they are most of the traffic or `compute` is slow.
+// Prefetching the output lifts even a plain copy. With narrow vectors, prefetching an input repays
+// its instructions only if it is most of the traffic or `compute` is slow.
 template <int Lanes, Widths W, bool IsSlow = false, class Compute, class Write>
 BTEN_INLINE void transform_rows(RowsKernel kernel, const RowsCall& call, const Compute& compute,
                                 const Write& write) {
@@ -34,12 +35,14 @@ BTEN_INLINE void transform_rows(RowsKernel kernel, const RowsCall& call, const C
   if (last < 0) return transform_short_rows(kernel, call, Lanes, W);
   const int64_t out_ahead = stream_distance(call, call.out, W.out);
   const int64_t a_ahead = stream_distance(call, call.a, W.a);
+  const int64_t b_ahead = stream_distance(call, call.b, W.b);
   for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
     // The last vector overlaps the one before it, so it is read first in case `out` is an input.
     const auto tail = compute(a + last * W.a, b + last * W.b);
     for (int64_t i = 0; i < last; i += Lanes) {
       prefetch_lines<Lanes * W.out>(out + i * W.out + out_ahead);
-      if (IsSlow || W.a > W.out) prefetch_lines<Lanes * W.a>(a + i * W.a + a_ahead);
+      if (BTEN_AVX512 || IsSlow || W.a > W.out) prefetch_lines<Lanes * W.a>(a + i * W.a + a_ahead);
+      if (BTEN_AVX512) prefetch_lines<Lanes * W.b>(b + i * W.b + b_ahead);
       write(out + i * W.out, compute(a + i * W.a, b + i * W.b));
     }
     write(out + last * W.out, tail);
