@@ -15,6 +15,7 @@ void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes
 
 // The distance to what will soon be wanted, stepping over gaps between rows.
 BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width) {
+  if (width == 0) return 0;
   const int64_t bytes = call.columns * width;
   constexpr int64_t kPastGaps = 2048;  // in the cache too, since the hardware does not cross them
   if (call.rows == 1 || rows.stride == bytes || bytes >= kPastGaps) return call.ahead;
