@@ -30,11 +30,11 @@ CSRC = Path("csrc")
 # The levels of csrc/cpu/target.h.
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
 # The files of csrc/cpu that are not kernels.
-COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/threads.cpp"]
+COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/processor.cpp", CSRC / "cpu/threads.cpp"]
 
-E4M3FN_SATURATES = not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan()
+PACKAGE = Path(__file__).parent / "python/bten"  # it cannot be imported until it is built
 DEFINES = [
-    f"-DBTEN_E4M3FN_SATURATES={int(E4M3FN_SATURATES)}",
+    *runpy.run_path(str(PACKAGE / "_aten_habits.py"))["defines"](),
     # Unused, but it recompiles all for another torch, whose headers may be dated earlier.
     f"-DBTEN_FOR_TORCH={torch.__version__}",
 ]
@@ -101,7 +101,7 @@ def host_sources() -> list[Path]:
 
 
 def build_record() -> Path:
-    record = runpy.run_path(str(Path(__file__).parent / "python/bten/_build_record.py"))
+    record = runpy.run_path(str(PACKAGE / "_build_record.py"))
     text = json.dumps(record["as_text"](record["of_this_torch"]()))
     return generated(
         Path("build/sources/build_record.cpp"),

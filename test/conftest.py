@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("harness")
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
 from harness.routes import aten_beside_drop_in  # noqa: E402, F401
 from harness.tally import tally  # noqa: E402, F401
+from harness.warned import warned  # noqa: E402, F401
 
 
 def pytest_addoption(parser):

@@ -34,23 +34,22 @@ def call(request):
         yield _call(request.param)
 
 
-def _waits_in(run, capfd):
-    """Under `torch.ops`, torch's warning about each wait goes straight to standard error."""
+def _waits_in(run, warned):
     torch.cuda.set_sync_debug_mode("warn")
     try:
         run()
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    return capfd.readouterr().err.count("called a synchronizing CUDA operation")
+    return warned().count("called a synchronizing CUDA operation")
 
 
-def test_size_that_depends_on_data_waits_once(capfd):
+def test_size_that_depends_on_data_waits_once(warned):
     x = torch.ones(9, device="cuda")
-    assert _waits_in(Call("masked_select", (x, x > 0)).on_bten(), capfd) == 1
+    assert _waits_in(Call("masked_select", (x, x > 0)).on_bten(), warned) == 1
 
 
-def test_waits_at_most_once_and_only_for_a_mask(call, capfd):
-    assert _waits_in(call.on_bten(), capfd) <= _may_wait(call)
+def test_waits_at_most_once_and_only_for_a_mask(call, warned):
+    assert _waits_in(call.on_bten(), warned) <= _may_wait(call)
 
 
 def test_runs_on_the_current_stream(call):

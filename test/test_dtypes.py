@@ -31,6 +31,20 @@ def test_casts_are_atens(source, device):
             assert_same(bten.cast(values.to(device.holds_tensors_on), target), values.to(target))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.complex32], ids=dtype_name)
+def test_a_double_beside_a_tie_rounds_as_atens_cast_on_every_route(dtype, device):
+    limits = torch.finfo(dtype)
+    ties = torch.tensor([1, limits.smallest_normal], dtype=torch.float64)[:, None] * (
+        torch.tensor([0, 0, 1, 1]) + torch.tensor([0.5, 1.5, 0.5, 1.5]).double() * limits.eps
+    )
+    values = torch.cat([ties * (1 + 2**-40), ties * (2**-40 - 1)]).flatten()
+    want, there = values.to(dtype), values.to(device.holds_tensors_on)
+    assert_same(bten.cast(there, dtype), want)
+    sums = bten.sum(there[:, None].expand(-1, 2), 1, dtype=dtype)
+    assert_same(sums, want.to(widest(dtype))[:, None].expand(-1, 2).sum(1).to(dtype))
+    assert_same(bten.add_(torch.zeros_like(want, device=there.device), there), want)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=dtype_name)
 @pytest.mark.parametrize("name", ["isnan", "isinf", "isfinite"])
 def test_predicates_see_the_widened_value(name, dtype, device):
@@ -57,8 +71,9 @@ _DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu")
 
 @pytest.mark.parametrize("device_type", _DEVICE_TYPES)
 def test_accumulate_types_are_those_of_atens_header(device_type):
-    header = (Path(torch.__file__).parent / "include/ATen/AccumulateType.h").read_text()
-    entry = rf"^{device_type.upper()}_ACC_TYPE\((\S+), (\S+)\)"
+    files = Path(torch.__file__).parent.glob("include/**/AccumulateType.h")
+    header = "".join(file.read_text() for file in files)
+    entry = rf"^\w*{device_type.upper()}_ACC_TYPE\((\S+), (\S+)\)"
     pairs = re.findall(entry, re.sub(r"\b(at|c10)::", "", header), re.MULTILINE)
     table = {_CPP_NAMES[given]: _CPP_NAMES[wide] for given, wide in pairs if given in _CPP_NAMES}
     assert set(DTYPES) - set(table) == {torch.uint16, torch.uint32, torch.uint64}

@@ -220,16 +220,16 @@ def test_one_bad_index_is_found_wherever_it_is(name, dtype):
     ("op", "rest", "want"),
     [("index.Tensor", (), [0, 2]), ("index_put", (tensor([7.0, 8.0]),), [7, 1, 8, 3])],
 )
-def test_uint8_mask_indexes_with_a_warning(op, rest, want, capfd):
+def test_uint8_mask_indexes_with_a_warning(op, rest, want, warned):
     mask = tensor([1, 0, 2, 0], dtype=torch.uint8)
     assert Call(op, (torch.arange(4.0), [mask], *rest)).on_bten()().tolist() == want
-    assert "uint8" in capfd.readouterr().err  # where torch.ops sends C++ warnings
+    assert "uint8" in warned()
 
 
 @pytest.mark.parametrize(
     ("op", "rest"),
     [("index_put_", ([_FIRST], ones(1))), (_FILL, (0, _FIRST, 1)), (_MASKED_FILL, (_mask(4), 1))],
 )
-def test_filling_an_expanded_tensor_warns(op, rest, capfd):
+def test_filling_an_expanded_tensor_warns(op, rest, warned):
     assert Call(op, (_overlapping(), *rest)).on_bten()().tolist() == [1, 1, 1, 1]
-    assert "expanded" in capfd.readouterr().err
+    assert "expanded" in warned()

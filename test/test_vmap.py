@@ -20,9 +20,9 @@ _SIZE = 3
 
 
 @pytest.fixture(autouse=True)
-def _never_left_to_torchs_loop(capfd, recwarn):
+def _never_left_to_torchs_loop(warned):
     yield
-    assert "performance drop" not in capfd.readouterr().err + str([w.message for w in recwarn])
+    assert "performance drop" not in warned()
 
 
 def _example(call, value, turn):

@@ -4,6 +4,7 @@
 set -euo pipefail
 python=$1
 torch=$("$python" -c 'import os, torch; print(os.path.dirname(torch.__file__))')
+habits=$("$python" -c 'import runpy; print(*runpy.run_path("python/bten/_aten_habits.py")["defines"]())')
 mkdir -p build/tidy
 
 layer() {
@@ -11,7 +12,7 @@ layer() {
   shift 2
   printf "#include \"$PWD/%s\"\n" "$@" >"build/tidy/$name.cpp"
   # shellcheck disable=SC2086
-  clang-tidy --quiet "build/tidy/$name.cpp" -- -std=c++20 $flags -Icsrc -DBTEN_E4M3FN_SATURATES=1
+  clang-tidy --quiet "build/tidy/$name.cpp" -- -std=c++20 $flags -Icsrc $habits
 }
 
 layer ops "-isystem $torch/include -isystem ${CUDA_HOME:-/usr/local/cuda}/include" \

@@ -4,7 +4,7 @@
 #include "core/lanes.h"
 
 #ifndef BTEN_E4M3FN_SATURATES
-#error "setup.py defines BTEN_E4M3FN_SATURATES from the behaviour of the installed torch"
+#error "the build needs the defines of python/bten/_aten_habits.py"
 #endif
 
 namespace bten {

@@ -39,8 +39,17 @@ BTEN_INLINE Like<T, V> float_to_integer(V x) {
   }
 }
 
+// Cuts doubles to two more bits than any narrow float has, and sets the last if any were lost. No
+// later rounding then sees a false tie, and float32 holds them even among bfloat16's subnormals.
+template <class V>
+BTEN_INLINE V rounded_to_odd(V x) {
+  constexpr uint64_t kLost = (uint64_t{1} << (52 - Float16::kMantissaBits - 2)) - 1;
+  const auto bits = reinterpret<Unsigned<V>>(x);
+  return reinterpret<V>((bits | ((bits & kLost) + kLost)) & ~kLost);
+}
+
 // A value of any dtype as a value of dtype `To`, not yet rounded if `To` is narrow. Like torch's,
-// a cast to a narrow float goes through float32.
+// a cast to a narrow float goes through float32, which in older releases rounds a double twice.
 template <class To, class V>
 BTEN_INLINE auto cast_value(V x) {
   if constexpr (kIsComplex<To> && kIsComplex<V>) {
@@ -56,6 +65,9 @@ BTEN_INLINE auto cast_value(V x) {
     return cast_value<To>(x.re);
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<Lane<V>>) {
     return float_to_integer<To>(x);
+  } else if constexpr (BTEN_DOUBLES_ROUND_ONCE && kIsNarrow<To> &&
+                       std::is_same_v<Lane<V>, double>) {
+    return convert<float>(rounded_to_odd(x));
   } else {
     return convert<Number<To>>(x);
   }

@@ -58,12 +58,4 @@ const InstructionSet& chosen_instruction_set() {
   return set;
 }
 
-bool has_bfloat16_instructions() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
-
 }  // namespace bten::cpu

@@ -19,7 +19,4 @@ const std::vector<InstructionSet>& supported_instruction_sets();
 // The one that BTEN_CPU_ISA names, or else the fastest.
 const InstructionSet& chosen_instruction_set();
 
-// Whether the processor multiplies bfloat16 natively. bten's own kernels do not use that.
-bool has_bfloat16_instructions();
-
 }  // namespace bten::cpu

@@ -47,9 +47,10 @@ inline constexpr int64_t kStreamAhead = BTEN_AVX512 ? 4096 : 2048;
 // keeps up with the last cache by itself, and distant prefetches get in its way.
 inline constexpr int64_t kAheadInCache = BTEN_AVX512 ? 256 : kStreamAhead;
 
-constexpr int64_t ahead_for(int64_t streamed_bytes) {
+BTEN_INLINE int64_t ahead_for(int64_t streamed_bytes) {
   constexpr int64_t kLastCacheBytes = int64_t{24} << 20;
-  return streamed_bytes > kLastCacheBytes ? 2 * kStreamAhead : kAheadInCache;
+  if (streamed_bytes <= kLastCacheBytes) return kAheadInCache;
+  return streams_gain_from_prefetch() ? 2 * kStreamAhead : 0;
 }
 
 template <int Bytes>

@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "core/backend.h"
+#include "cpu/processor.h"
 #include "cpu/threads.h"
 
 #ifndef BTEN_ISA

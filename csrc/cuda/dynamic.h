@@ -46,6 +46,10 @@ BTEN_DEVICE_CALL Quad<V> load_values(const char* data, Quad<int64_t> offsets,
       if constexpr (std::is_integral_v<V> && kIsFloat<Real<T>>) {
         if (conversion.to == Dtype::Bool) return cast_value<Bool>(value);  // 0.5 is true
       }
+      if constexpr (std::is_same_v<Real<V>, float> && std::is_same_v<Real<T>, double>) {
+        // Every narrow float starts from the same float32.
+        if (conversion.to != kDtypeOf<V>) return cast_value<WithPart<V, Float16>>(value);
+      }
       return cast_value<V>(value);
     });
   });

@@ -65,7 +65,7 @@ void fill_new(const Tensor& self, const at::Scalar& value) {
 ScalarType range_type(const Tensor& out) {
   const ScalarType type = out.scalar_type();
   if (surely_equal(out.sym_numel(), 1)) return at::isReducedFloatingType(type) ? at::kDouble : type;
-  return type == at::kComplexHalf ? at::kComplexFloat : type;
+  return type == at::kComplexHalf && !BTEN_FULL_CHECKS_COMPLEX32 ? at::kComplexFloat : type;
 }
 
 Tensor filled(const char* name, Tensor out, const at::Scalar& value) {

@@ -3,7 +3,7 @@
 #include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/matmul.h>
 
-#include "cpu/dispatch.h"
+#include "cpu/processor.h"
 #include "ops/fill_value.h"
 #include "ops/loops.h"
 #include "ops/registry.h"

@@ -21,10 +21,12 @@ ScalarType result_type(const Launch& launch, Kind kind, const Tensor& self,
                        std::optional<ScalarType> dtype) {
   const ScalarType type = dtype.value_or(self.scalar_type());
   if (!at::isIntegralType(type, true)) return type;
-  BTEN_CHECK(launch, kind == Kind::Sum, "could not infer output dtype. ",
-             dtype ? "Optional" : "Input",
-             " dtype must be either a floating point or complex dtype. Got: ", type);
-  return dtype.value_or(at::kLong);
+  if (kind == Kind::Sum) return dtype.value_or(at::kLong);
+  const std::string why =
+      c10::str("could not infer output dtype. ", dtype ? "Optional" : "Input",
+               " dtype must be either a floating point or complex dtype. Got: ", type);
+  BTEN_CHECK_SUPPORTED(launch, !BTEN_INTEGER_MEAN_IS_UNIMPLEMENTED, why);
+  BTEN_CHECK(launch, false, why);
 }
 
 template <Kind Which>
@@ -115,8 +117,9 @@ c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
   }
   const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, terms);
   const Tensor spread = each.reshape_symint(kept).expand_symint(sizes);
-  // aten's gradient of a mean is dense, so a hook or a caller may write to it.
-  return Which == Kind::Sum ? spread : call("_contiguous_copy", spread);
+  // Where aten's gradient of a mean is dense, a hook or a caller may write to it.
+  if (Which == Kind::Sum || !BTEN_MEAN_GRADIENT_IS_DENSE) return spread;
+  return call("_contiguous_copy", spread);
 }
 
 const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};

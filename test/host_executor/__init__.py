@@ -7,17 +7,14 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-
-from bten import _library
+from bten import _aten_habits, _library
 
 _FOLDER = Path(__file__).parent
 
 
 @functools.cache
 def _executor():
-    saturates = not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan()
-    defines = f"DEFINES=-DBTEN_E4M3FN_SATURATES={saturates:d}"
+    defines = "DEFINES=" + " ".join(_aten_habits.defines())
     build = _FOLDER.parents[1] / os.environ.get("BTEN_BUILD", "build") / "host_executor"
     make = ["make", "-s", f"-j{os.cpu_count()}", "-C", _FOLDER, f"BUILD={build}", defines]
     subprocess.run(make, check=True, env=os.environ | {"LD_PRELOAD": ""})

@@ -1,0 +1,34 @@
+"""Where aten's answer depends on the release of torch. The build asks, and bten then follows it."""
+
+import warnings
+from collections.abc import Callable
+
+import torch
+
+
+def _raises(kind: type[Exception], call: Callable[[], object]) -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # complex32 is experimental
+            call()
+    except Exception as error:
+        return isinstance(error, kind)
+    return False
+
+
+def habits() -> dict[str, bool]:
+    just_above_a_tie = torch.tensor(1 + 2**-8 + 2**-40, dtype=torch.float64)
+    terms = torch.ones(2, requires_grad=True)
+    return {
+        "E4M3FN_SATURATES": not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan(),
+        "DOUBLES_ROUND_ONCE": bool(just_above_a_tie.bfloat16() > 1),
+        "FULL_CHECKS_COMPLEX32": _raises(
+            RuntimeError, lambda: torch.full([2], 1e5, dtype=torch.complex32)
+        ),
+        "INTEGER_MEAN_IS_UNIMPLEMENTED": _raises(NotImplementedError, torch.tensor(1).mean),
+        "MEAN_GRADIENT_IS_DENSE": torch.autograd.grad(terms.mean(), terms)[0].is_contiguous(),
+    }
+
+
+def defines() -> list[str]:
+    return [f"-DBTEN_{name}={holds:d}" for name, holds in habits().items()]
