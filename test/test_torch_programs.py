@@ -86,10 +86,12 @@ def _differentiated(info, sample):
     return _with_gradients(result, leaves)
 
 
+def _is_repeatable(info):
+    return "empty" not in info.name and info.supported_dtypes("cpu")
+
+
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "info", [info for info in OP_INFOS if not info.has_nondeterministic_output], ids=label
-)
+@pytest.mark.parametrize("info", list(filter(_is_repeatable, OP_INFOS)), ids=label)
 def test_operators(info, tally):
     preferred = (torch.float64, torch.float32, torch.complex128, torch.int64)
     dtype = next(d for d in (*preferred, *DTYPES) if info.supports_dtype(d, "cpu"))
