@@ -100,6 +100,14 @@ def test_the_gradient_of_a_transposed_weight_has_its_layout():
     assert gradient.tolist() == [[3, 5, 7]] * 4
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.uint32])
+def test_a_divisor_wraps_to_the_dividends_dtype(dtype):
+    x, span = torch.tensor([9], dtype=dtype), torch.iinfo(dtype).max + 1
+    assert bten.div(x, span + 2, rounding_mode="trunc").tolist() == [4]
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        bten.div(x, span, rounding_mode="trunc")
+
+
 @pytest.mark.skipif(habits()["FULL_CHECKS_COMPLEX32"], reason="aten refuses it")
 def test_full_of_complex32_overflows_to_infinity():
     assert ops.full([2], 1e5, dtype=torch.complex32).tolist() == [complex(INF, 0)] * 2

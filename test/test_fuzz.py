@@ -1,4 +1,4 @@
-"""Calls that Hypothesis draws, against aten and NumPy. Every run draws the same ones."""
+"""Calls that Hypothesis draws, against aten and NumPy. The same command draws the same ones."""
 
 import math
 

@@ -101,6 +101,13 @@ def _by_way_of(dtype, value):
     return held if isinstance(value, Tensor) else held.item()
 
 
+def _wrapped(dtype, divisor):
+    """A divisor that does not fit `dtype` wraps, perhaps to zero."""
+    if isinstance(divisor, Tensor):
+        return _converted(divisor, dtype)
+    return torch.tensor(divisor % 2**64, dtype=torch.uint64).to(dtype).item()
+
+
 def _in_wider_dtypes(call):
     operator = operator_of(call)
     counts_bools = operator in ("dot", "matmul", "mm", "bmm", "div")
@@ -113,6 +120,8 @@ def _in_wider_dtypes(call):
         args = (*args[:-1], _by_way_of(args[0].dtype, args[-1]))
     elif operator == "div":
         args = tree_map_only(bool, int, args)
+        if kwargs.get("rounding_mode") and (dtype := torch.result_type(*args)) in INTEGERS:
+            args = (args[0], _wrapped(dtype, args[1]))
     elif "alpha" in kwargs:
         dtype = args[0].dtype if operator == "index_add" else torch.result_type(*args)
         if dtype in INTEGERS and (operator == "index_add" or type(kwargs["alpha"]) is int):

@@ -7,28 +7,30 @@ namespace {
 
 c10::Allocator* const kTorchsAllocator = c10::GetAllocator(c10::kCPU);
 
-struct Mapping {
-  char* start;
-  size_t bytes;
-};
+const auto kPage = static_cast<size_t>(sysconf(_SC_PAGESIZE));
 
-void unmap(void* context) {
-  const auto* mapping = static_cast<Mapping*>(context);
-  munmap(mapping->start, mapping->bytes);
-  delete mapping;
+// A mapping is a page that holds its length, a guard, the block's pages and another guard. oneDNN
+// needs a block to be freed by its address alone.
+void unmap(void* block) {
+  char* start = static_cast<char*>(block) - reinterpret_cast<uintptr_t>(block) % kPage - 2 * kPage;
+  munmap(start, *reinterpret_cast<size_t*>(start));
 }
 
 struct GuardAllocator final : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
-    static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    const size_t usable = (bytes + page - 1) / page * page, whole = usable + 2 * page;
-    void* start = mmap(nullptr, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const size_t usable = (bytes + kPage - 1) / kPage * kPage, whole = usable + 3 * kPage;
+    void* start = mmap(nullptr, whole, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     TORCH_CHECK(start != MAP_FAILED, "cannot map ", whole, " bytes");
-    char* first = static_cast<char*>(start) + page;
-    TORCH_CHECK(mprotect(first, usable, PROT_READ | PROT_WRITE) == 0, "cannot open the mapping");
-    return {first + (guards_end ? usable - bytes : 0), new Mapping{first - page, whole}, unmap,
-            c10::kCPU};
+    *static_cast<size_t*>(start) = whole;
+    char* first = static_cast<char*>(start) + 2 * kPage;
+    for (char* guard : {first - kPage, first + usable}) {
+      TORCH_CHECK(mprotect(guard, kPage, PROT_NONE) == 0, "cannot close a guard page");
+    }
+    char* block = first + (guards_end ? usable - bytes : 0);
+    return {block, block, unmap, c10::kCPU};
   }
+
+  c10::DeleterFnPtr raw_deleter() const override { return unmap; }
 
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(to, from, bytes);
