@@ -28,6 +28,8 @@ SETUPS: dict[str, dict[str, str]] = {
         "MKL_ENABLE_INSTRUCTIONS": "AVX2",
         "ONEDNN_MAX_CPU_ISA": "AVX2",
         "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+        # From a shared cache, Inductor would reuse code for wider vectors, and get wrong values.
+        "TORCHINDUCTOR_CACHE_DIR": str(Path("build/inductor-avx2").resolve()),
     },
     "aten-huge-pages": {"THP_MEM_ALLOC_ENABLE": "1"},
 }
