@@ -2,12 +2,27 @@
 
 namespace bten::cpu {
 
-bool streams_gain_from_prefetch() {
+namespace {
+
+enum class Design { Zen4, Zen5OrLater, Other };
+
+Design design() {
 #ifdef __x86_64__
-  return !(__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx512f"));
-#else
-  return true;
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f")) {
+    return __builtin_cpu_is("amdfam19h") ? Design::Zen4 : Design::Zen5OrLater;
+  }
 #endif
+  return Design::Other;
+}
+
+}  // namespace
+
+bool streams_gain_from_prefetch() {
+  return design() != Design::Zen4;
+}
+
+int64_t quick_table_bytes() {
+  return int64_t{design() == Design::Zen5OrLater ? 32 : 12} << 20;
 }
 
 bool has_bfloat16_instructions() {

@@ -2,10 +2,15 @@
 // own kernels.
 #pragma once
 
+#include <cstdint>
+
 namespace bten::cpu {
 
 // Whether to prefetch plain streams from memory. On Zen 4 that only disturbs the hardware's own.
 bool streams_gain_from_prefetch();
+
+// The largest table in which one core scatters single elements sooner than several would.
+int64_t quick_table_bytes();
 
 // Whether it multiplies bfloat16 natively. bten's own kernels do not use that.
 bool has_bfloat16_instructions();

@@ -91,10 +91,10 @@ int scatter_threads(const IndexPlan& plan, const Context& context) {
   int64_t parts = std::numeric_limits<int>::max();
   if (plan.outer.count() == 1 && row_bytes < kCacheLine) {
     // Every thread reads every index, which pays only if the writes are slow. For single elements
-    // that takes a table that no longer fits the last cache.
-    constexpr int64_t kMostReaders = 8, kHugeTableBytes = int64_t{32} << 20;
+    // that takes a much larger table.
+    constexpr int64_t kMostReaders = 8;
     const bool is_slow =
-        plan.table_bytes > (plan.inner.rank == 0 ? kHugeTableBytes : kCachedTableBytes);
+        plan.table_bytes > (plan.inner.rank == 0 ? quick_table_bytes() : kCachedTableBytes);
     parts = std::max(separate_runs(plan), is_slow ? kMostReaders : 1);
   }
   return writers_for(cost_of(plan), parts, context);
