@@ -31,6 +31,7 @@ bool Elementwise::is_one_plain_row(const std::array<Operand, 3>& operands) const
 void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
                       const Element* constants, int64_t cost, Context& context) {
   const int64_t count = tiling_.loop.count();
+  // By size, not by threads_for: a long row on one thread still needs its prefetch distance.
   if (count * cost < 2 * kBytesPerThread && is_one_plain_row(operands)) {
     const auto row = [&](int k) { return Rows{const_cast<char*>(operands[k].data), 0}; };
     return kernel({row(0), row(1), row(2), count, 1, constants});

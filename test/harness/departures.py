@@ -105,7 +105,7 @@ def _wrapped(dtype, divisor):
     """A divisor that does not fit `dtype` wraps, perhaps to zero."""
     if isinstance(divisor, Tensor):
         return _converted(divisor, dtype)
-    return torch.tensor(divisor % 2**64, dtype=torch.uint64).to(dtype).item()
+    return references.as_tensor(divisor).to(dtype).item()
 
 
 def _in_wider_dtypes(call):

@@ -21,7 +21,7 @@ _FMA = {
 }
 
 
-def _as_tensor(number):
+def as_tensor(number):
     if isinstance(number, int):
         return torch.tensor(number, dtype=torch.uint64 if number >= 2**63 else torch.int64)
     return torch.tensor(number, dtype=torch.complex128 if isinstance(number, complex) else float)
@@ -37,7 +37,7 @@ def operands(call):
 
     def converted(operand):
         if not isinstance(operand, Tensor):
-            operand = _as_tensor(operand)
+            operand = as_tensor(operand)
         return oracle.plain(operand.to(dtype) if operand.dim() else operand).to(oracle.wider(dtype))
 
     return torch.broadcast_tensors(*map(converted, call.args[:2]))
@@ -47,7 +47,7 @@ def fused(call):
     """`add` or `sub` with a real alpha: the C library's fused multiply-add, on each part."""
     a, b = (torch.view_as_real(x) if x.is_complex() else x for x in operands(call))
     alpha = call.kwargs.get("alpha", 1).real
-    fma, factor = _FMA[a.dtype], _as_tensor(alpha).to(a.dtype).item() * _SIGN[call.name]
+    fma, factor = _FMA[a.dtype], as_tensor(alpha).to(a.dtype).item() * _SIGN[call.name]
     pairs = zip(a.flatten().tolist(), b.flatten().tolist(), strict=True)
     result = torch.tensor([fma(factor, y, x) for x, y in pairs], dtype=a.dtype).view(a.shape)
     dtype = _result_type(call)
@@ -66,7 +66,7 @@ def near_complex_result(call, got):
     )
     with np.errstate(all="ignore"):
         if call.name in ("add", "sub"):
-            alpha = _as_tensor(call.kwargs["alpha"]).to(oracle.wider(_result_type(call))).item()
+            alpha = as_tensor(call.kwargs["alpha"]).to(oracle.wider(_result_type(call))).item()
             b = b * alpha * _SIGN[call.name]
             exact, size = a + b, abs(a) + abs(b)
         else:
