@@ -22,8 +22,11 @@ PIN = Path(__file__).parents[1] / "public_api.txt"
 
 
 def _schemas():
+    """Exported programs hold private operators too, all but those that take no tensor."""
     for schema in torch._C._jit_get_all_schemas():
-        if re.match(r"bten(_paddle)?::(?!_(?!amp))", schema.name):
+        space, _, name = schema.name.partition("::")
+        takes_tensors = any("Tensor" in str(argument.type) for argument in schema.arguments)
+        if space in ("bten", "bten_paddle") and (takes_tensors or not name.startswith("_")):
             yield str(schema)
 
 
