@@ -37,9 +37,10 @@ _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_dou
 
 @pytest.mark.parametrize("case", _DIFFERENTIABLE, ids=str)
 def test_derivatives_are_atens(case, device):
-    for call in _calls(case, device.holds_tensors_on):
-        ours, theirs = derivatives(call, Call.on_bten), derivatives(call, Call.on_aten)
-        assert_close(ours, theirs, equal_nan=True)
+    """aten runs on the CPU: its CUDA kernels race on duplicates, and refuse some 0-d operands."""
+    for call, on_cpu in zip(_calls(case, device.holds_tensors_on), _calls(case), strict=True):
+        ours, theirs = derivatives(call, Call.on_bten), derivatives(on_cpu, Call.on_aten)
+        assert_close(ours, theirs, equal_nan=True, check_device=False)
 
 
 def _check_numerically(function, inputs):

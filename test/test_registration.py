@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.library import opcheck
 
 from bten._check.call import Call, overload_of
@@ -61,14 +63,14 @@ def test_opcheck(op):
 
 
 def _autocast_calls(device):
+    """On the CPU, for the rules that `device` has."""
     calls = [
-        case.call(Variant(dtype), device)
+        case.call(Variant(dtype))
         for case in TYPICAL
         for dtype in (torch.float32, torch.bfloat16, torch.float64)
         if case.op != "cast"
     ]
-    with torch.device(device):
-        wide, narrow, first = torch.ones(2, 2), torch.ones(2, 2).bfloat16(), torch.arange(2)
+    wide, narrow, first = torch.ones(2, 2), torch.ones(2, 2).bfloat16(), torch.arange(2)
     return [
         *calls,
         Call("matmul", (wide, narrow)),
@@ -80,11 +82,37 @@ def _autocast_calls(device):
     ]
 
 
+def _assert_atens_dtypes_under_autocast(calls, where):
+    """In float16, which is CUDA's default, both sides refuse to promote a bfloat16 operand."""
+    for call in calls:
+        with naming(call.op, [t.dtype for t in call.tensors]):
+            with torch.autocast(where, torch.bfloat16):
+                ours, theirs = call.on_bten()(), call.on_aten()()
+            assert ours.dtype == theirs.dtype
+
+
 def test_autocast_gives_atens_dtypes(device):
     where = device.holds_tensors_on
-    for call in _autocast_calls(where):
-        with naming(call.op, [t.dtype for t in call.tensors]), torch.autocast(where):
-            assert call.on_bten()().dtype == call.on_aten()().dtype
+    calls = [call.map(lambda tensor: tensor.to(where)) for call in _autocast_calls(where)]
+    _assert_atens_dtypes_under_autocast(calls, where)
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="fake CUDA tensors need a CUDA torch")
+def test_autocast_gives_atens_dtypes_to_fake_cuda_tensors(monkeypatch):
+    def fake(tensor):
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device="cuda")
+
+    composites = ("matmul", "reshape", "flatten")  # which want CUDA kernels even for fake tensors
+    calls = [call for call in _autocast_calls("cuda") if call.name not in composites]
+    with FakeTensorMode(shape_env=ShapeEnv()):
+        calls = [call.map(fake) for call in calls]
+        # Without a GPU, torch.autocast would turn itself off.
+        monkeypatch.setattr(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
+        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda: True)
+        narrow = torch.empty(1, dtype=torch.bfloat16, device="cuda")
+        with torch.autocast("cuda", torch.bfloat16):
+            assert torch.ops.bten.exp(narrow).dtype == torch.float32
+        _assert_atens_dtypes_under_autocast(calls, "cuda")
 
 
 def test_gradients_pass_through_autocast():

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 import torch
 
+from bten._check.agreement import full_precision_blas
 from host_executor import executing
 
 
@@ -22,7 +23,7 @@ class Device:
 
 
 CPU = Device("cpu", holds_tensors_on="cpu", computes_like="cpu")
-CUDA = Device("cuda", holds_tensors_on="cuda", computes_like="cuda")
+CUDA = Device("cuda", holds_tensors_on="cuda", computes_like="cuda", running=full_precision_blas)
 # The CUDA kernels on CPU tensors. test_host_executor.py runs a sample of the large cases.
 EXECUTOR = Device("executor", "cpu", "cuda", runs_large_cases=False, running=executing)
 LOWERED = replace(EXECUTOR, name="lowered_executor", running=partial(executing, lowered=True))

@@ -1,5 +1,7 @@
 """How close a result has to be to the oracle's: the one table of tolerances."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -39,6 +41,21 @@ TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
 _INTEGER_OF_WIDTH = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
+@contextmanager
+def full_precision_blas() -> Iterator[None]:
+    """By default cuBLAS may round partial sums to 16 bits, for which the table has no room."""
+    blas = torch.backends.cuda.matmul
+    flags = [f"allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")]
+    before = {flag: (getattr(blas, flag), getattr(blas, f"{flag}_split_k")) for flag in flags}
+    for flag in flags:
+        setattr(blas, flag, False)
+    try:
+        yield
+    finally:
+        for flag, setting in before.items():
+            setattr(blas, flag, setting)
+
+
 def kind_of(call: Call, result: torch.dtype) -> str:
     """The row of `TOLERANCES` for `call`."""
     name = call.name
@@ -73,15 +90,28 @@ def same_bits(got: Tensor, want: Tensor) -> Tensor:
     return same
 
 
+def _rounding_bound(want: Tensor, dtype: torch.dtype, tolerance: Tolerance) -> Tensor:
+    size = want.abs().clamp(min=torch.finfo(dtype).smallest_normal)
+    return (tolerance.ulps * _epsilon(dtype) + tolerance.relative) * size + tolerance.absolute
+
+
+def _close_by_parts(got: Tensor, want: Tensor, dtype: torch.dtype, tolerance: Tolerance) -> Tensor:
+    """An infinite part leaves no magnitude to measure by, so the other is measured by its own."""
+    got, want = torch.view_as_real(got), torch.view_as_real(want)
+    near = ((got - want).abs() <= _rounding_bound(want, dtype, tolerance)) & want.isfinite()
+    return (near | (got == want)).all(-1)
+
+
 def _close(call: Call, got: Tensor, want: Tensor, tolerance: Tolerance, device: str) -> Tensor:
     dtype = want.dtype
     got, want = got.to(oracle.widest(dtype)), want.to(oracle.widest(dtype))
-    size = want.abs().clamp(min=torch.finfo(dtype).smallest_normal)
-    bound = (tolerance.ulps * _epsilon(dtype) + tolerance.relative) * size + tolerance.absolute
+    bound = _rounding_bound(want, dtype, tolerance)
     if tolerance.summing_ulps:
         adds_in = accumulate_type(dtype, device) if call.name != "matmul" else oracle.wider(dtype)
         bound += tolerance.summing_ulps * _epsilon(adds_in) * oracle.magnitudes(call)
     near = ((got - want).abs() <= bound) & want.isfinite()
+    if dtype.is_complex and want.isinf().any():
+        near |= want.isinf() & _close_by_parts(got, want, dtype, tolerance)
     if call.name == "fast_tan" and tolerance.absolute and not dtype.is_complex:
         # A GPU's error is in the angle, and grows with it.
         angle = oracle.plain(call.args[0]).double().abs()

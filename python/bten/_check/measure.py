@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from bten._check import oracle
-from bten._check.agreement import mismatch
+from bten._check.agreement import full_precision_blas, mismatch
 from bten._check.call import Call, tensors_in
 
 _MIN_ROUNDS = 3
@@ -71,7 +71,8 @@ def difference(call: Call, device: torch.device) -> str | None:
     """Say how bten's result for `call` is wrong, if it is."""
     if call.name.startswith("_amp"):
         return _loss_scaling_mismatch(call)
-    got = call.with_own_target().on_bten()()
+    with full_precision_blas():
+        got = call.with_own_target().on_bten()()
     return mismatch(call, got, oracle.expected(call), device.type)
 
 

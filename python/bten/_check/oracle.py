@@ -57,7 +57,8 @@ def threads(count: int) -> Iterator[None]:
 
 def plain(tensor: Tensor) -> Tensor:
     """The same values, contiguous on the CPU, with no conjugate or negative bit."""
-    return tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    # The bits go first: aten's copy from a GPU applies them twice to a view that has gaps.
+    return tensor.detach().resolve_conj().resolve_neg().cpu().contiguous()
 
 
 def _aten(call: Call) -> Tensor:
