@@ -38,6 +38,21 @@ def test_filters_pick_rows_and_a_dtype_that_aten_lacks_has_no_aten_time(run):
     assert (rows["take"]["agrees"], rows["take"]["aten_seconds"]) == (True, None)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--op take,put --dtype half,FP32",
+        "--op aten::Take, put_ --dtype torch.float16 , f32 --device CPU",
+        "--op=torch.ops.aten.take.default --op bten.put --op TAKE --dtype fp16 --dtype half,float",
+    ],
+)
+def test_names_may_be_typed_in_any_way(line, run):
+    rows = json.loads(run(f"check {line} --json")[1])["results"]
+    assert [(row["op"], row["dtype"]) for row in rows] == [
+        (op, dtype) for op in ("take", "put_") for dtype in ("float16", "float32")
+    ]
+
+
 def test_table_has_a_row_for_each_result(run):
     status, printed = run("check --op take --dtype float32 --dtype float8_e5m2")
     assert status == 0
@@ -57,11 +72,11 @@ def test_a_mismatch_is_shown_and_exits_1(run, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "says"),
     [
-        ("check --op tkae", ["tkae", "masked_select"]),
+        ("check --op tkae", ["tkae", "did you mean take", "masked_select"]),
         ("check --dtype float7", ["float7", "bfloat16"]),
         ("check --op mean --dtype bool", ["mean cannot take bool"]),
         ("check --device cuda:99", ["cuda:99 is absent"]),
-        ("check --device mps", ["no kernels for mps"]),
+        ("check --device mps", ["no kernels for 'mps'"]),
         ("check --device abacus", ["abacus", "cpu"]),
     ],
 )

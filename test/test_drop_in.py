@@ -271,7 +271,7 @@ def test_every_thread_is_rerouted():
     ("choice", "says"),
     [
         ({"only": ["sum", "indx"]}, "'indx'.*index_put"),
-        ({"exclude": "add_"}, "'add_'.*index_put"),
+        ({"exclude": "sin_"}, "'sin_'.*index_put"),
         ({"devices": "mps"}, "'mps'.*cpu, cuda"),
     ],
 )

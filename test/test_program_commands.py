@@ -43,6 +43,25 @@ def test_run_enables_bten_and_passes_arguments_on(program, run):
     assert run(line, _DESCRIBES_ITSELF) == (0, printed, "")
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--only aten::Sum,exp_ --devices CPU",
+        "--only sum, exp",
+        "--only=sum , exp log --exclude tan log --devices cpu",
+        "--only torch.sum --only EXP",
+    ],
+)
+def test_names_may_be_typed_in_any_way(flags, run):
+    printed = "__main__ ['log', 'x'] ['exp', 'sum']\n"
+    assert run(f"run {flags} program.py log x", _DESCRIBES_ITSELF) == (0, printed, "")
+
+
+def test_a_script_may_have_an_operators_name(run):
+    Path("log").write_text(_DESCRIBES_ITSELF)
+    assert run("run --only sum log x") == (0, "__main__ ['x'] ['sum']\n", "")
+
+
 def test_a_script_imports_its_neighbours(run):
     Path("folder").mkdir()
     Path("folder/neighbour_of_main.py").write_text("print('found')")

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,12 +17,21 @@ import bten
 from bten._check import report
 from bten._check.measure import measure
 from bten._check.workloads import WORKLOADS
-from bten._dtypes import DTYPES, dtype_name
+from bten._drop_in import REROUTABLE
+from bten._dtypes import DTYPE_NAMES, dtype_name
+from bten._names import DEVICE_TYPES, Vocabulary, device_named, operator_names
 from bten._ops import untyped_ops
 from bten._program import Program, ProgramNotFoundError
 
-_DTYPE_NAMED = {dtype_name(dtype): dtype for dtype in DTYPES}
-_OPERATORS = sorted({workload.name for family in WORKLOADS.values() for workload in family})
+_OPERATORS = operator_names(
+    "there is no workload for an operator named",
+    {workload.name for family in WORKLOADS.values() for workload in family},
+)
+_ROUTING_FLAGS = {
+    "--only": (REROUTABLE, f"only these operators: {', '.join(REROUTABLE)}"),
+    "--exclude": (REROUTABLE, "all operators but these"),
+    "--devices": (DEVICE_TYPES, "cpu (the default), cuda or cpu,cuda"),
+}
 _SECONDS_PER_ROW = 0.25
 _SECONDS_IN_ALL = 15.0
 
@@ -31,14 +41,11 @@ class UsageError(Exception):
 
 
 def _available_device(name: str) -> torch.device:
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        raise UsageError(f"{name!r} is not a device; use cpu, cuda or cuda:N") from None
+    with _blaming_arguments():
+        device = device_named(name)
+        DEVICE_TYPES.read(device)
     if device.type == "cpu":
         return device
-    if device.type != "cuda":
-        raise UsageError(f"bten has no kernels for {name}; use cpu, cuda or cuda:N")
     if (device.index or 0) >= torch.cuda.device_count():
         raise UsageError(f"{name} is absent: torch sees {torch.cuda.device_count()} CUDA devices")
     if not untyped_ops._has_cuda():
@@ -49,15 +56,16 @@ def _available_device(name: str) -> torch.device:
 
 def _check(options: argparse.Namespace) -> int:
     device = _available_device(options.device)
+    operators, dtypes = _OPERATORS.read(options.op), DTYPE_NAMES.read(options.dtype)
     selected = [
         (family, workload, dtype)
         for family, workloads in WORKLOADS.items()
         for workload in workloads
-        for dtype in [_DTYPE_NAMED[name] for name in options.dtype] or [workload.dtype]
-        if workload.name in (options.op or _OPERATORS) and dtype in workload.takes
+        for dtype in [getattr(torch, name) for name in dtypes] or [workload.dtype]
+        if workload.name in (operators or _OPERATORS) and dtype in workload.takes
     ]
     if not selected:
-        raise UsageError(f"{', '.join(options.op)} cannot take {', '.join(options.dtype)}")
+        raise UsageError(f"{', '.join(operators)} cannot take {', '.join(dtypes)}")
 
     budget = min(_SECONDS_PER_ROW, _SECONDS_IN_ALL / len(selected))
     # A bar that refreshed itself would do so from a thread that competes with the kernels.
@@ -157,14 +165,8 @@ def _replay(options: argparse.Namespace) -> int:
 
 
 def _add_program_arguments(command: argparse.ArgumentParser) -> None:
-    for flag, meaning in (
-        ("--only", f"only these operators: {', '.join(bten.reroutable())}"),
-        ("--exclude", "all operators but these"),
-        ("--devices", "cpu (the default), cuda or cpu,cuda"),
-    ):
-        command.add_argument(
-            flag, type=lambda names: names.split(","), action="extend", metavar="A,B", help=meaning
-        )
+    for flag, (_, meaning) in _ROUTING_FLAGS.items():
+        command.add_argument(flag, action="append", metavar="A,B", help=meaning)
     command.add_argument("-m", dest="is_module", action="store_true", help="run a module")
     command.add_argument(
         "program", nargs=argparse.REMAINDER, help="a script or module, and its own arguments"
@@ -191,6 +193,14 @@ def _add_drop_in_commands(add_command: Callable[..., argparse.ArgumentParser]) -
     replay.add_argument("file", help="the saved call")
 
 
+def _names_in(vocabulary: Vocabulary, word: str) -> list[str]:
+    try:
+        # The shell makes a word of the comma in "index , sum".
+        return [] if word == "," else vocabulary.read(word)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bten", description=__doc__, allow_abbrev=False)
     commands = parser.add_subparsers(required=True, dest="command")
@@ -204,13 +214,14 @@ def _parser() -> argparse.ArgumentParser:
     check.set_defaults(run=_check)
     for flag, choices, meaning in (
         ("--op", _OPERATORS, "only these operators, in place or not"),
-        ("--dtype", list(_DTYPE_NAMED), "these dtypes, instead of each workload's usual one"),
+        ("--dtype", DTYPE_NAMES, "these dtypes, instead of each workload's usual one"),
     ):
         check.add_argument(
             flag,
             nargs="+",
             action="extend",
             default=[],
+            type=partial(_names_in, choices),
             choices=choices,
             metavar="NAME",
             help=f"{meaning}: %(choices)s",
@@ -224,9 +235,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """In `--only index, sum train.py` argparse takes `sum` for the program. Give it back."""
+    options = parser.parse_args(words)
+    program = getattr(options, "program", [])
+    if len(program) < 2 or Path(program[0]).is_file() or Path(program[0], "__main__.py").is_file():
+        return options
+    *before, names = words[: -len(program)]
+    flag = names.partition("=")[0] if names.startswith("--") else "".join(before[-1:])
+    if flag in _ROUTING_FLAGS and (program[0] == "," or program[0] in _ROUTING_FLAGS[flag][0]):
+        return _parse(parser, [*before, f"{names},{program[0]}", *program[1:]])
+    return options
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options = parser.parse_args(arguments)
+    options = _parse(parser, list(sys.argv[1:] if arguments is None else arguments))
     try:
         return int(options.run(options))
     except UsageError as error:

@@ -1,16 +1,13 @@
 """Sending aten's calls to bten's kernels. The routes are in C++; this keeps track of the choice."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
+from bten._names import DEVICE_TYPES, Names, operator_names
 from bten._ops import untyped_ops
-
-Names = str | Iterable[str]
-
-_DEVICE_TYPES = ("cpu", "cuda")
 
 
 @cache
@@ -19,14 +16,7 @@ def routes() -> dict[str, list[str]]:
     return dict(untyped_ops._routes())
 
 
-def _among(known: Iterable[str], names: Names, noun: str) -> frozenset[str]:
-    chosen = frozenset([names] if isinstance(names, str) else names)
-    if unknown := chosen.difference(known):
-        raise ValueError(
-            f"bten reroutes no {noun} {' or '.join(sorted(map(repr, unknown)))}; "
-            f"choose from {', '.join(sorted(known))}"
-        )
-    return chosen
+REROUTABLE = operator_names("bten reroutes no operator named", routes())
 
 
 @dataclass(frozen=True)
@@ -36,9 +26,9 @@ class Routing:
 
     @classmethod
     def of(cls, only: Names | None, exclude: Names, devices: Names) -> "Routing":
-        included = _among(routes(), routes() if only is None else only, "operator named")
-        excluded = _among(routes(), exclude, "operator named")
-        device_types = _among(_DEVICE_TYPES, devices, "device of type")
+        included = frozenset(REROUTABLE if only is None else REROUTABLE.read(only))
+        excluded = frozenset(REROUTABLE.read(exclude))
+        device_types = frozenset(DEVICE_TYPES.read(devices))
         if "cuda" in device_types and not untyped_ops._has_cuda():
             raise RuntimeError("this build of bten has no CUDA kernels; rebuild with BTEN_CUDA=1")
         return cls(included - excluded, device_types)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bten._loss_scaling import _amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_
+from bten._names import device_named
 
 # Below this, the reciprocal that unscales the gradients comes close to overflowing.
 _LOWEST_FLOOR = torch.finfo(torch.float32).smallest_normal
@@ -37,7 +38,7 @@ class GradScaler(torch.amp.GradScaler):
 
     def __init__(
         self,
-        device: str = "cuda",
+        device: str | torch.device = "cuda",
         init_scale: float = 2.0**16,
         growth_factor: float = 2.0,
         backoff_factor: float = 0.5,
@@ -50,6 +51,15 @@ class GradScaler(torch.amp.GradScaler):
             raise ValueError(
                 f"min_scale must lie between 2**-126 and init_scale ({init_scale}), not {min_scale}"
             )
+        if isinstance(device, str | torch.device):
+            device = device_named(device).type
+        if enabled and device == "cuda" and not torch.cuda.is_available():
+            warnings.warn(
+                'bten.GradScaler is disabled: its device is "cuda", the default, and torch sees no '
+                'GPU. To scale losses on the CPU, use bten.GradScaler("cpu").',
+                stacklevel=2,
+            )
+            enabled = False
         super().__init__(
             device, init_scale, growth_factor, backoff_factor, growth_interval, enabled
         )

@@ -26,8 +26,9 @@ from bten._audit.sides import outcome_of, seconds_on_each_side
 from bten._audit.source_lines import SourceFinder
 from bten._audit.verdict import compare
 from bten._check.call import overload_of
-from bten._drop_in import Names, Routing, on_standby, preferring_bten, routes
+from bten._drop_in import Routing, on_standby, preferring_bten, routes
 from bten._dtypes import dtype_name
+from bten._names import Names
 
 _MOST_SAVED = 10
 
