@@ -1,11 +1,11 @@
-"""Sending aten's calls to bten's kernels. The routes are in C++; this keeps track of the choice."""
+"""Sending aten's calls to bten's kernels. The routes are in C++; these functions choose them."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 
+from bten._blocks import Enabled
+from bten._choices import Choice, Routing, choose, close_blocks, in_force, open_blocks
 from bten._names import DEVICE_TYPES, Names, operator_names
 from bten._ops import untyped_ops
 
@@ -19,37 +19,11 @@ def routes() -> dict[str, list[str]]:
 REROUTABLE = operator_names("bten reroutes no operator named", routes())
 
 
-@dataclass(frozen=True)
-class Routing:
-    operators: frozenset[str] = frozenset()
-    devices: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, only: Names | None, exclude: Names, devices: Names) -> "Routing":
-        included = frozenset(REROUTABLE if only is None else REROUTABLE.read(only))
-        excluded = frozenset(REROUTABLE.read(exclude))
-        device_types = frozenset(DEVICE_TYPES.read(devices))
-        if "cuda" in device_types and not untyped_ops._has_cuda():
-            raise RuntimeError("this build of bten has no CUDA kernels; rebuild with BTEN_CUDA=1")
-        return cls(included - excluded, device_types)
-
-    def __bool__(self) -> bool:
-        return bool(self.operators and self.devices)
-
-
-# What the program has enabled, and what an audit needs within reach while that is nothing.
-_chosen, _standby = Routing(), Routing()
-# Keeps those two equal to what is installed when several threads choose at once.
-_installing = threading.Lock()
-
-
-def _install(chosen: Routing, standby: Routing) -> None:
-    global _chosen, _standby
-    with _installing:
-        if (chosen, standby) != (_chosen, _standby):
-            routing = chosen or standby
-            untyped_ops._reroute(sorted(routing.operators), sorted(routing.devices), not chosen)
-            _chosen, _standby = chosen, standby
+def routing_of(only: Names | None, exclude: Names, devices: Names) -> Routing:
+    included = frozenset(REROUTABLE if only is None else REROUTABLE.read(only))
+    return Routing(
+        included.difference(REROUTABLE.read(exclude)), frozenset(DEVICE_TYPES.read(devices))
+    )
 
 
 def enable(*, only: Names | None = None, exclude: Names = (), devices: Names = "cpu") -> None:
@@ -59,25 +33,21 @@ def enable(*, only: Names | None = None, exclude: Names = (), devices: Names = "
     Each call replaces the choice before it. What bten does not support still runs on aten.
     Call it while no other thread is running operators.
     """
-    _install(Routing.of(only, exclude, devices), _standby)
+    choose(routing_of(only, exclude, devices))
 
 
 def disable() -> None:
-    """Give every operator back to aten."""
-    _install(Routing(), _standby)
+    """Give every operator back to aten, except what another thread's or task's block is using."""
+    choose(Routing())
 
 
-@contextmanager
-def enabled(
-    *, only: Names | None = None, exclude: Names = (), devices: Names = "cpu"
-) -> Iterator[None]:
-    """`enable` for a `with` block or a decorated function; what held before comes back after."""
-    before = _chosen
-    enable(only=only, exclude=exclude, devices=devices)
-    try:
-        yield
-    finally:
-        _install(before, _standby)
+def enabled(*, only: Names | None = None, exclude: Names = (), devices: Names = "cpu") -> Enabled:
+    """`enable` for a `with` block or a decorated function; what held before comes back after.
+
+    While several threads or asyncio tasks are in blocks, an operator is on if any of them asks for
+    it. A decorated generator has bten while it runs, and gives it up at each `yield`.
+    """
+    return Enabled(routing_of(only, exclude, devices))
 
 
 def reroutable() -> list[str]:
@@ -87,18 +57,19 @@ def reroutable() -> list[str]:
 
 def rerouted() -> list[str]:
     """Return the names of the operators that are enabled now."""
-    return sorted(_chosen.operators) if _chosen else []
+    routing = in_force()
+    return sorted(routing.operators) if routing else []
 
 
 @contextmanager
 def on_standby(routing: Routing) -> Iterator[None]:
     """While bten is not enabled, install `routing` for the sole use of `preferring_bten`."""
-    before = _standby
-    _install(_chosen, routing)
+    blocks = [Choice(routing, for_audit=True)]
+    open_blocks(blocks)
     try:
         yield
     finally:
-        _install(_chosen, before)
+        close_blocks(blocks)
 
 
 @contextmanager

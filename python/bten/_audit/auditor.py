@@ -1,6 +1,7 @@
 """The dispatch mode that shows an audit every operator call, and the functions that start one."""
 
 import os
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -26,11 +27,17 @@ from bten._audit.sides import outcome_of, seconds_on_each_side
 from bten._audit.source_lines import SourceFinder
 from bten._audit.verdict import compare
 from bten._check.call import overload_of
-from bten._drop_in import Routing, on_standby, preferring_bten, routes
+from bten._choices import Routing
+from bten._drop_in import on_standby, preferring_bten, routes, routing_of
 from bten._dtypes import dtype_name
 from bten._names import Names
 
 _MOST_SAVED = 10
+# A verdict changes settings of the whole process and puts them back, so audits take turns.
+_judging = threading.RLock()
+os.register_at_fork(
+    before=_judging.acquire, after_in_parent=_judging.release, after_in_child=_judging.release
+)
 
 # Operators that only pass their work on to rerouted ones. Others of their kind stay closed: some
 # pass numbers on in a form that cannot make the trip through Python.
@@ -159,7 +166,9 @@ class _Auditor(TorchDispatchMode):
         dtype, device = dtype_name(call.tensors[0].dtype), call.tensors[0].device
         totals.calls += 1
         totals.dtypes.add(dtype)
-        if difference := compare(call, theirs, ours):
+        with _judging:
+            difference = compare(call, theirs, ours)
+        if difference:
             finding = self.report.add_difference(
                 operator, self._sources.current(), dtype, difference
             )
@@ -201,7 +210,7 @@ def audit(
     `only`, `exclude` and `devices` are as for `enable`. The inputs of the first ten mismatches go
     to the folder `save_to`, for `replay`.
     """
-    routing = Routing.of(only, exclude, devices)
+    routing = routing_of(only, exclude, devices)
     if any(isinstance(mode, _Auditor) for mode in _get_current_dispatch_mode_stack()):
         raise RuntimeError("an audit is already running in this thread")
     folder = None if save_to is None else Path(save_to).absolute()
