@@ -22,6 +22,7 @@ def run(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
 
     def command(line, script=None):
         if script is not None:
@@ -78,6 +79,12 @@ def test_a_script_imports_its_neighbours(run):
         ("program.py", "import absent_module"),
         ("program.py", "def broken(:"),
         ("program.py", "raise SystemExit(7)"),
+        ("program.py", "import asyncio\nraise asyncio.CancelledError"),
+        ("program.py", "import sys\nsys.excepthook = lambda *_: sys.exit(9)\n1 / 0"),
+        ("program.py", "import sys\nsys.excepthook = lambda *_: [][0]\n1 / 0"),
+        ("-m program", "1 / 0"),
+        ("-m program.py", None),
+        (".", None),
         ("program.py", "raise SystemExit('a reason')"),
     ],
 )
@@ -107,6 +114,80 @@ def test_an_interrupted_audit_still_reports(run, capsys):
     assert "1 call compared" in capsys.readouterr().err
 
 
+def test_a_traceback_under_the_audit_has_only_the_programs_frames(run):
+    script = (
+        "import torch\n"
+        "try:\n"
+        "    torch.ones(3)[torch.tensor([7])]\n"
+        "except IndexError:\n"
+        "    torch.ops.aten.flip(torch.ones(3), [2])\n"
+    )
+    plain = run("run --only exp program.py", script)[2]
+    assert plain.count("Traceback") == 2
+    assert run("audit program.py")[2].startswith(plain)
+
+
+@pytest.mark.parametrize(
+    "wandering", ["os.chdir('..')", "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')"]
+)
+def test_files_go_where_they_were_asked_for_though_the_program_moves(wandering, run, tmp_path):
+    with wrong_flip():
+        script = f"import os\n{wandering}\n{_FLIPS}"
+        status, _, report = run("audit --json report.json --save kept program.py", script)
+    (finding,) = json.loads((tmp_path / "report.json").read_text())["mismatches"]
+    assert (status, "MISMATCH" in report) == (1, True)
+    assert [Path(finding["saved"])] == list((tmp_path / "kept").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("ending", "want"), [("", 2), ("raise SystemExit(7)", 7), ("1 / 0", 1), (_FLIPS, 1)]
+)
+def test_unwritable_json_is_reported_and_hides_no_failure(ending, want, run):
+    Path("out").mkdir()
+    with wrong_flip():
+        script = f"import os\nos.rmdir('out')\n{ending}"
+        status, _, report = run("audit --json out/report.json program.py", script)
+    assert (status, "compared" in report) == (want, True)
+    assert "report.json: No such file" in report
+
+
+_X = torch.ones(3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({"args": (_X, [5])}, "IndexError: Dimension out of range"),
+        ({"args": (_X,)}, "missing value for argument 'dims'"),
+        ({"args": ("text", [0])}, "cannot run"),
+        ({"kwargs": {"colour": 1}}, "cannot run"),
+        ({"op": "clone", "args": (_X,), "kwargs": {"memory_format": "tidy"}}, "cannot run"),
+        ({"op": "clone", "args": (_X,)}, "nothing was compared"),
+        ({"args": (_X.to("meta"), [0])}, "no kernels for 'meta'"),
+        ({"args": None}, "not a call that an audit saved"),
+        ({"kwargs": [1]}, "not a call that an audit saved"),
+        ({"format_version": _X}, "not a call that an audit saved"),
+        ({"args": (Path(),)}, "not a call that an audit saved"),
+    ],
+)
+def test_replay_fails_unless_it_compared_the_call(changes, says, run):
+    saved = {"format_version": 1, "op": "flip", "args": (_X, [0]), "kwargs": {}}
+    torch.save(saved, "sound.pt")
+    torch.save(saved | changes, "call.pt")
+    assert run("replay sound.pt")[0] == 0
+    status, printed, complaint = run("replay call.pt --json report.json")
+    assert (status, printed, Path("report.json").exists()) == (2, "", False)
+    assert says in complaint
+
+
+@pytest.mark.parametrize("length", [0, 1, 300, -1])
+def test_replay_explains_a_file_that_was_cut_short(length, run):
+    torch.save({"format_version": 1, "op": "flip", "args": (_X, [0]), "kwargs": {}}, "call.pt")
+    Path("call.pt").write_bytes(Path("call.pt").read_bytes()[:length])
+    status, _, complaint = run("replay call.pt")
+    assert (status, "cannot load call.pt" in complaint) == (2, True)
+
+
 def test_a_mismatch_exits_1_and_replays(run):
     with wrong_flip():
         status, printed, report = run("audit --json report.json --save kept program.py", _FLIPS)
@@ -116,6 +197,7 @@ def test_a_mismatch_exits_1_and_replays(run):
         assert f"python -m bten replay {finding['saved']}" in report
         assert run(f"replay {finding['saved']}")[0] == 1
         assert run("audit program.py", _FLIPS + "raise SystemExit(0)")[0] == 1
+        assert run("audit program.py", _FLIPS + "raise SystemExit(256)")[0] == 1
         assert run("audit program.py", _FLIPS + "raise SystemExit(7)")[0] == 7
     assert run(f"replay {finding['saved']}")[0] == 0
 

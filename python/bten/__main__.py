@@ -1,27 +1,36 @@
 """Run or audit a program with bten, compare its operators with aten's, or describe this build."""
 
 import argparse
-import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import torch
 from rich.console import Console
 from rich.progress import track
 
 import bten
+from bten._audit.auditor import auditing
+from bten._audit.last_words import LastWords
+from bten._audit.publishing import Outlet, publish
 from bten._check import report
 from bten._check.measure import measure
 from bten._check.workloads import WORKLOADS
-from bten._drop_in import REROUTABLE
+from bten._drop_in import REROUTABLE, routing_of
 from bten._dtypes import DTYPE_NAMES, dtype_name
 from bten._names import DEVICE_TYPES, Vocabulary, device_named, operator_names
 from bten._ops import untyped_ops
-from bten._program import Program, ProgramNotFoundError
+from bten._program import (
+    Program,
+    ProgramNotFoundError,
+    finish,
+    flush_standard_streams,
+    keeping_main_module,
+)
 
 _OPERATORS = operator_names(
     "there is no workload for an operator named",
@@ -126,42 +135,44 @@ def _run(options: argparse.Namespace) -> int:
 
 def _json_file(name: str) -> Path:
     """Checked now, so that a long run is not lost, and absolute, since a program may chdir."""
-    path = Path(name).absolute()
-    if path.suffix == ".py":
+    path = Path(os.path.expanduser(name)).absolute()
+    if path.suffix.lower() == ".py":
         raise argparse.ArgumentTypeError(f"{name} would be overwritten; name a file for the report")
-    if path.is_dir() or not path.parent.is_dir():
+    is_writable = os.access(path if os.path.exists(path) else path.parent, os.W_OK)
+    if os.path.isdir(path) or not (os.path.isdir(path.parent) and is_writable):
         raise argparse.ArgumentTypeError(f"cannot write to {name}")
     return path
 
 
-def _publish(findings: bten.AuditReport, json_file: Path | None, stream: TextIO) -> int:
-    sys.stdout.flush()
-    findings.print(stream)
-    if json_file:
-        with _blaming_arguments():
-            json_file.write_text(json.dumps(findings.as_dict(), indent=2) + "\n")
-    return int(not findings.ok)
-
-
 def _audit(options: argparse.Namespace) -> int:
-    program = _program(options)
-    running = ExitStack()
-    with _blaming_arguments():
-        findings = running.enter_context(bten.audit(**_routing(options), save_to=options.save))
-    try:
-        with running:
+    program, outlet = _program(options), Outlet(sys.stderr)
+    with ExitStack() as running:
+        running.callback(outlet.close)
+        with _blaming_arguments():
+            auditor = running.enter_context(auditing(routing_of(**_routing(options)), options.save))
+        last_words = LastWords(lambda: publish(auditor.report_so_far(), outlet, options.json))
+        if options.ends_process:
+            last_words.watch()
+            running.callback(last_words.stop_watching)
+
+        def conclude(status: int) -> int:
+            if options.ends_process:
+                finish()
+            flush_standard_streams()
+            return last_words.exit_status(status)
+
+        try:
             status = program.run()
-    except KeyboardInterrupt:
-        _publish(findings, options.json, sys.stderr)
-        raise
-    verdict = _publish(findings, options.json, sys.stderr)
-    return status or verdict
+        except KeyboardInterrupt:
+            conclude(1)
+            raise
+        return conclude(status)
 
 
 def _replay(options: argparse.Namespace) -> int:
     with _blaming_arguments():
         findings = bten.replay(options.file)
-    return _publish(findings, options.json, sys.stdout)
+    return publish(findings, Outlet(sys.stdout), options.json)
 
 
 def _add_program_arguments(command: argparse.ArgumentParser) -> None:
@@ -248,11 +259,14 @@ def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namesp
     return options
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, ends_process: bool = False) -> int:
+    """With `ends_process`, a program keeps `__main__`, and its audit lasts to the very end."""
     parser = _parser()
+    parser.set_defaults(ends_process=ends_process)
     options = _parse(parser, list(sys.argv[1:] if arguments is None else arguments))
     try:
-        return int(options.run(options))
+        with nullcontext() if ends_process else keeping_main_module():
+            return int(options.run(options))
     except UsageError as error:
         parser.error(str(error))
     except ProgramNotFoundError as error:
@@ -260,4 +274,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(ends_process=True))

@@ -5,7 +5,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from bten._audit.aten_call import AtenCall
 from bten._audit.report import AuditReport, Finding
 from bten._audit.sides import outcome_of, seconds_on_each_side
 from bten._audit.source_lines import SourceFinder
-from bten._audit.verdict import compare
+from bten._audit.verdict import compare, summary
 from bten._check.call import overload_of
 from bten._choices import Routing
 from bten._drop_in import on_standby, preferring_bten, routes, routing_of
@@ -81,13 +81,14 @@ def _finish_queued_work(call: AtenCall) -> None:
         torch.cuda.synchronize(device)
 
 
-class _Auditor(TorchDispatchMode):
+class Auditor(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, routing: Routing, save_to: Path | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.report = AuditReport()
         self.own_seconds = 0.0
+        self._started = time.perf_counter()
         self._operator_of = {
             overload_of(torch.ops.aten, overload): operator
             for operator in routing.operators
@@ -97,6 +98,14 @@ class _Auditor(TorchDispatchMode):
         self._save_to = save_to
         self._sources = SourceFinder()
         self._process = os.getpid()
+
+    def start_clock(self) -> None:
+        torch.scalar_tensor(0, device="cpu")  # a mode's first call spends seconds on imports
+        self._started = time.perf_counter()
+
+    def report_so_far(self) -> AuditReport:
+        self.report.other_seconds = time.perf_counter() - self._started - self.own_seconds
+        return self.report
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -196,6 +205,22 @@ class _Auditor(TorchDispatchMode):
 
 
 @contextmanager
+def auditing(routing: Routing, save_to: str | os.PathLike[str] | None) -> Iterator[Auditor]:
+    if any(isinstance(mode, Auditor) for mode in _get_current_dispatch_mode_stack()):
+        raise RuntimeError("an audit is already running in this thread")
+    folder = None if save_to is None else Path(os.path.expanduser(save_to)).absolute()
+    auditor = Auditor(routing, folder)
+    with on_standby(routing), auditor:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        auditor.start_clock()
+        try:
+            yield auditor
+        finally:
+            auditor.report_so_far()
+
+
+@contextmanager
 def audit(
     *,
     only: Names | None = None,
@@ -210,28 +235,26 @@ def audit(
     `only`, `exclude` and `devices` are as for `enable`. The inputs of the first ten mismatches go
     to the folder `save_to`, for `replay`.
     """
-    routing = routing_of(only, exclude, devices)
-    if any(isinstance(mode, _Auditor) for mode in _get_current_dispatch_mode_stack()):
-        raise RuntimeError("an audit is already running in this thread")
-    folder = None if save_to is None else Path(save_to).absolute()
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-
-    auditor = _Auditor(routing, folder)
-    with on_standby(routing), auditor:
-        torch.scalar_tensor(0, device="cpu")  # a mode's first call spends seconds on imports
-        started = time.perf_counter()
-        try:
-            yield auditor.report
-        finally:
-            auditor.report.other_seconds = time.perf_counter() - started - auditor.own_seconds
+    with auditing(routing_of(only, exclude, devices), save_to) as auditor:
+        yield auditor.report
 
 
 def replay(path: str | os.PathLike[str]) -> AuditReport:
-    """Audit once more the call that an audit saved to `path`."""
+    """Audit once more the call that an audit saved to `path`.
+
+    Raises `ValueError` if the file holds no call that can be compared.
+    """
     call = saved_calls.load(path)
     devices = {tensor.device.type for tensor in call.tensors} | {"cpu"}
-    # An error that only one side raises is in the report.
-    with audit(devices=devices) as report, suppress(IndexError, RuntimeError):
-        call()
+    failure = None
+    with audit(devices=devices) as report:
+        try:
+            call()
+        except Exception as error:
+            failure = error
+    # An error that only one side raises is a finding.
+    if failure and not (report.mismatches or report.differences):
+        raise ValueError(f"cannot run the call in {path}: {summary(failure)}") from failure
+    if not any(totals.calls for totals in report.operators.values()):
+        raise ValueError(f"nothing was compared: the drop-in leaves the call in {path} to aten")
     return report

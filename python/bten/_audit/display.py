@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from bten._audit.report import AuditReport, Finding, OperatorTotals
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would redirect standard output and exit."""
+        raise BrokenPipeError
+
+
 def _counted(count: int, singular: str, plural: str) -> str:
     return f"{count} {singular if count == 1 else plural}"
 
@@ -94,7 +100,7 @@ def _summary(report: AuditReport) -> list[str]:
 
 
 def print_report(report: AuditReport, file: IO[str] | None) -> None:
-    console = Console(file=file, highlight=False, emoji=False)
+    console = _Console(file=file, highlight=False, emoji=False)
     console.print(_table(report.operators), "")
     for finding in (*report.differences, *report.mismatches):
         _print_finding(console, finding)

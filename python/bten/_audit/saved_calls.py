@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
 import torch
 
 from bten._audit.aten_call import AtenCall, name_of
+from bten._audit.verdict import summary
 from bten._check.call import overload_of
 from bten._drop_in import routes
 
 _FORMAT_VERSION = 1
+_NOT_A_CALL = "it is not a call that an audit saved"
 # torch's restricted loader refuses memory formats, so they are stored by name.
 _MEMORY_FORMATS = {
     str(each): each
@@ -32,20 +36,28 @@ def save(call: AtenCall, path: Path) -> None:
     torch.save({"format_version": _FORMAT_VERSION, **contents}, path)
 
 
-def load(path: str | os.PathLike[str]) -> AtenCall:
-    with open(path, "rb") as file:
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    with open(os.path.expanduser(path), "rb") as file:
         try:
             saved = torch.load(file, weights_only=True)
-            version, op, args, kwargs = (
-                saved[key] for key in ("format_version", "op", "args", "kwargs")
-            )
+        except UnpicklingError as error:  # whose text advises running the file's code
+            raise ValueError(f"cannot load {path}: {_NOT_A_CALL}") from error
         except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise ValueError(f"cannot load {path} as a call saved by an audit: {cause}") from error
+            raise ValueError(f"cannot load {path} as a saved call: {summary(error)}") from error
+    if not (isinstance(saved, dict) and isinstance(saved.get("format_version"), int)):
+        raise ValueError(f"cannot load {path}: {_NOT_A_CALL}")
+    return saved
+
+
+def load(path: str | os.PathLike[str]) -> AtenCall:
+    saved = _read(path)
+    version, op, args, kwargs = map(saved.get, ("format_version", "op", "args", "kwargs"))
     if version != _FORMAT_VERSION:
         raise ValueError(f"{path} has format {version}; this bten reads format {_FORMAT_VERSION}")
+    if not (isinstance(op, str) and isinstance(args, tuple | list) and isinstance(kwargs, dict)):
+        raise ValueError(f"cannot load {path}: {_NOT_A_CALL}")
     if not any(op in overloads for overloads in routes().values()):
         raise ValueError(f"{path} holds a call of {op}, which bten does not reroute")
-    if kwargs.get("memory_format"):
-        kwargs["memory_format"] = _MEMORY_FORMATS[kwargs["memory_format"]]
-    return AtenCall(overload_of(torch.ops.aten, op), args, kwargs)
+    if name := kwargs.get("memory_format"):
+        kwargs["memory_format"] = _MEMORY_FORMATS.get(str(name), name)
+    return AtenCall(overload_of(torch.ops.aten, op), tuple(args), kwargs)

@@ -5,6 +5,7 @@ import site
 import sys
 import sysconfig
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import FrameType
 
@@ -35,7 +36,10 @@ class Line:
     number: int
 
     def __str__(self) -> str:
-        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.number}"
+        file = self.file
+        with suppress(OSError):  # the program has removed its working directory
+            file = file.removeprefix(os.getcwd() + os.sep)
+        return f"{file}:{self.number}"
 
 
 @dataclass(frozen=True)

@@ -117,10 +117,10 @@ def _judge(call: AtenCall, theirs: Tensor | None, ours: Tensor) -> Difference | 
         with _deterministic(False):  # in which aten has a kernel for `put_`
             return _judge_values(call.for_oracle(ours.dtype), theirs, ours)
     except Exception as error:
-        return Difference(True, f"bten differs from aten, and the oracle raises {_summary(error)}")
+        return Difference(True, f"bten differs from aten, and the oracle raises {summary(error)}")
 
 
-def _summary(error: Exception) -> str:
+def summary(error: Exception) -> str:
     first_line = str(error).partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"
 
@@ -129,9 +129,9 @@ def _compare(call: AtenCall, theirs: Outcome, ours: Outcome) -> Difference | Non
     if ours.error is not None:
         if theirs.error is not None:
             return None
-        return Difference(True, f"only bten raises {_summary(ours.error)}")
+        return Difference(True, f"only bten raises {summary(ours.error)}")
     if isinstance(theirs.error, IndexError):
-        return Difference(True, f"only aten raises {_summary(theirs.error)}")
+        return Difference(True, f"only aten raises {summary(theirs.error)}")
     references = [None] * len(ours.results) if theirs.error else theirs.results
     differences = (_judge(call, *pair) for pair in zip(references, ours.results, strict=True))
     return max(filter(None, differences), key=lambda each: each.mismatch, default=None)
