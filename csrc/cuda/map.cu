@@ -18,7 +18,7 @@ Element element_of(V value, Dtype dtype) {
 }
 
 bool map_typed(const MapPlan& plan, Context& context) {
-  if (!inputs_need_no_cast(plan)) return false;
+  if (!inputs_need_no_cast(plan)) return map_mixed(plan, context);
   if (plan.op == MapOp::Cast) return map_cast(plan, context);
   if (plan.out_dtype == Dtype::Bool && map_predicate(plan, context)) return true;
   return plan.out_dtype == plan.dtype && (map_arithmetic(plan, context) || map_math(plan, context));

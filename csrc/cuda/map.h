@@ -11,6 +11,7 @@ bool map_cast(const MapPlan& plan, Context& context);
 bool map_predicate(const MapPlan& plan, Context& context);
 bool map_math(const MapPlan& plan, Context& context);
 bool map_arithmetic(const MapPlan& plan, Context& context);
+bool map_mixed(const MapPlan& plan, Context& context);
 
 // Takes any plan.
 void map_dynamic(const MapPlan& plan, Context& context);

@@ -8,7 +8,7 @@ namespace {
 
 template <class To, class From>
 struct Cast {
-  static constexpr MapTraits kTraits{};
+  static constexpr MapTraits kTraits{.any_layout = kIsCommon<To> && kIsCommon<From>};
 
   BTEN_DEVICE To operator()(From stored) const {
     return stored_as<To>(cast_value<To>(value_of(stored)));
