@@ -6,16 +6,27 @@
 
 namespace bten::cuda {
 
-// The value of the lane whose number differs from this one's by the bit `distance`.
-template <class V>
-BTEN_DEVICE V exchange(V value, int distance) {
+// `value` with each of its words passed through `shuffle_word`.
+template <class V, class Shuffle>
+BTEN_DEVICE V shuffled(V value, const Shuffle& shuffle_word) {
   struct Words {
     uint32_t of[sizeof(V) / sizeof(uint32_t)];
   };
   auto words = reinterpret<Words>(value);
 #pragma unroll
-  for (uint32_t& word : words.of) word = shuffle_xor(word, distance);
+  for (uint32_t& word : words.of) word = shuffle_word(word);
   return reinterpret<V>(words);
+}
+
+// The value of the lane whose number differs from this one's by the bit `distance`.
+template <class V>
+BTEN_DEVICE V exchange(V value, int distance) {
+  return shuffled(value, [&](uint32_t word) { return shuffle_xor(word, distance); });
+}
+
+template <class V>
+BTEN_DEVICE V from_lane(V value, int lane) {
+  return shuffled(value, [&](uint32_t word) { return shuffle(word, lane); });
 }
 
 // The sum over each `group` consecutive threads, a power of two, in all of them.

@@ -58,20 +58,23 @@ class Places {
 
   BTEN_INLINE int64_t count() const { return count_; }
 
+  BTEN_DEVICE Several<Place, kUnroll> at(Several<int64_t, kUnroll> positions) const {
+    const auto at = walk_.at(positions);
+    auto places = each<kUnroll>([&](int step) { return Place{at[step][1], at[step][0]}; });
+    const auto entries = each<kUnroll>([&](int step) { return at[step][2]; });
+#pragma unroll 1
+    for (int i = 0; i < index_count_; ++i) {
+      const auto targets = targets_[i].at(readers_[i].read(entries));
+      unrolled<kUnroll>([&](int step) { places[step].table += targets[step][0]; });
+    }
+    return places;
+  }
+
   // Calls `body(batch, places)` for this thread's share.
   template <class Body>
   BTEN_DEVICE void for_each(const Body& body) const {
-    for_each_batch<kUnroll>(count_, [&](Batch<kUnroll> batch) {
-      const auto at = walk_.at(batch.positions());
-      auto places = each<kUnroll>([&](int step) { return Place{at[step][1], at[step][0]}; });
-      const auto entries = each<kUnroll>([&](int step) { return at[step][2]; });
-#pragma unroll 1
-      for (int i = 0; i < index_count_; ++i) {
-        const auto targets = targets_[i].at(readers_[i].read(entries));
-        unrolled<kUnroll>([&](int step) { places[step].table += targets[step][0]; });
-      }
-      body(batch, places);
-    });
+    for_each_batch<kUnroll>(count_,
+                            [&](Batch<kUnroll> batch) { body(batch, at(batch.positions())); });
   }
 
  private:

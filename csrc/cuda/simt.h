@@ -50,8 +50,11 @@ BTEN_DEVICE void block_barrier() {
   __syncthreads();
 }
 
-// Every lane of the warp must reach these three.
+// Every lane of the warp must reach these five.
 inline constexpr unsigned kWholeWarp = 0xffffffff;
+BTEN_DEVICE uint32_t shuffle(uint32_t value, int lane) {
+  return __shfl_sync(kWholeWarp, value, lane);
+}
 BTEN_DEVICE uint32_t shuffle_xor(uint32_t value, int distance) {
   return __shfl_xor_sync(kWholeWarp, value, distance);
 }
@@ -60,6 +63,9 @@ BTEN_DEVICE uint32_t shuffle_up(uint32_t value, int distance) {
 }
 BTEN_DEVICE bool any_in_warp(bool condition) {
   return __any_sync(kWholeWarp, condition) != 0;
+}
+BTEN_DEVICE uint32_t lanes_with_same(uint32_t value) {
+  return __match_any_sync(kWholeWarp, value);
 }
 
 // A `T` as the fewest memory accesses.
@@ -83,8 +89,15 @@ BTEN_DEVICE void store(void* to, T value) {
   *static_cast<Accesses<T>*>(to) = reinterpret<Accesses<T>>(value);
 }
 
-BTEN_DEVICE void atomic_add(void* to, uint32_t value) {
-  atomicAdd(static_cast<unsigned*>(to), value);
+// In global memory. Those of 32 bits return the old value.
+BTEN_DEVICE uint32_t atomic_exchange(uint32_t* to, uint32_t value) {
+  return atomicExch(to, value);
+}
+BTEN_DEVICE uint32_t atomic_compare_and_swap(uint32_t* to, uint32_t expected, uint32_t value) {
+  return atomicCAS(to, expected, value);
+}
+BTEN_DEVICE uint32_t atomic_add(void* to, uint32_t value) {
+  return atomicAdd(static_cast<unsigned*>(to), value);
 }
 BTEN_DEVICE void atomic_add(void* to, uint64_t value) {
   atomicAdd(static_cast<unsigned long long*>(to), value);

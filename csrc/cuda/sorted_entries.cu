@@ -1,7 +1,6 @@
 #include "cuda/sorted_entries.h"
 
-#include <numeric>
-
+#include "cuda/scatter_keys.h"
 #include "cuda/sort.h"
 
 namespace bten::cuda {
@@ -23,36 +22,21 @@ struct WriteKeys {
   }
 };
 
-// The offsets that entries can have: multiples of `granule` up to `last`. The sort's time grows
-// with the bits of their quotient.
-struct KeyRange {
-  int64_t granule = 0;
-  int64_t last = 0;
-
-  template <int N>
-  void include(const Loop<N>& loop, int k) {
-    for (int d = 0; d < loop.rank; ++d) {
-      granule = std::gcd(granule, loop.stride[d][k]);
-      last += (loop.size[d] - 1) * loop.stride[d][k];
-    }
-  }
-};
-
 template <class U>
 void sort_as(SortedEntries& sorted, const Places& places, int key_bits, Context& context) {
-  const auto allocate = [&] {
-    return Pairs<U>{context.scratch_array<U>(sorted.count), context.scratch_array<U>(sorted.count)};
-  };
+  // One block holds all four arrays, each from the start of a cache line.
+  const int64_t stride = divide_up(sorted.count, 32) * 32;
+  U* arrays = context.scratch_array<U>(4 * stride);
+  const Pairs<U> pairs{arrays, arrays + stride}, spare{arrays + 2 * stride, arrays + 3 * stride};
   const auto use = [&](Pairs<U> pairs) {
     sorted.keys = {reinterpret_cast<char*>(pairs.keys), sizeof(U) == 8};
     sorted.entries = {reinterpret_cast<char*>(pairs.values), sizeof(U) == 8};
   };
-  const Pairs<U> pairs = allocate();
   use(pairs);
   launch(grid_for(sorted.count, Places::kTile),
          WriteKeys{places, Divisor<uint64_t>::of(sorted.granule), sorted.keys, sorted.entries});
   if (key_bits > 0 && sorted.count > 1) {
-    use(sort_pairs(pairs, allocate(), sorted.count, key_bits, context));
+    use(sort_pairs(pairs, spare, sorted.count, key_bits, context));
   }
 }
 
@@ -74,22 +58,15 @@ Loop<4> SortedScatter::over(int64_t rows) const {
 }
 
 SortedScatter sort_entries(const IndexPlan& plan, Context& context) {
-  SortedScatter scatter;
-  IndexPlan entries = plan;
-  if (!context.output_overlaps_itself) {
-    std::swap(scatter.inner, entries.inner);
-    std::swap(scatter.outer, entries.outer);
-  }
-  const PlaceLoop loop = place_loop(entries);
-  KeyRange range;
-  range.include(loop, 1);
-  for (const Index& index : plan.indices) range.include(index.target, 0);
-
+  const KeyedScatter keyed(plan, context);
+  const PlaceLoop& loop = keyed.entries;
+  SortedScatter scatter{{}, keyed.inner, keyed.outer};
   SortedEntries& sorted = scatter.sorted;
   sorted.count = loop.count();
-  sorted.granule = std::max<int64_t>(range.granule, 1);
+  sorted.granule = keyed.keys.granule();
   sorted.data_walk = Walk<1>(first_operands<1>(loop), context);
-  const int64_t last_key = range.last / sorted.granule;
+  // The sort's time grows with the bits of the keys.
+  const int64_t last_key = keyed.keys.count() - 1;
   const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(last_key)));
   const Places places(loop, plan.indices, plan.entries, context);
   if (std::max(last_key, sorted.count) <= tuning().narrow_limit) {

@@ -33,14 +33,13 @@ struct SortedEntries {
 
 struct SortedScatter {
   SortedEntries sorted;
-  // What each entry moves, such that different (key, iteration) never meet: table, data.
-  Loop<2> inner, outer;
+  Loop<2> inner, outer;  // as in KeyedScatter
 
   // The loop over `inner`, `rows` and `outer`: table, data, row, number within the slice.
   Loop<4> over(int64_t rows) const;
 };
 
-// Checks the indices too. Where the table overlaps itself, every element is an entry of its own.
+// Checks the indices too.
 SortedScatter sort_entries(const IndexPlan& plan, Context& context);
 
 }  // namespace bten::cuda

@@ -11,7 +11,8 @@ struct Tuning {
   int64_t narrow_limit = INT32_MAX;
   // Past this many blocks, each takes several tiles.
   int64_t max_blocks = 1 << 20;
-  // For kernels whose blocks have a fixed cost: about two waves on an H100.
+  // For kernels whose blocks have a fixed cost. An H100 holds 528 blocks whose threads have 64
+  // registers, so this is about four waves of them.
   int64_t resident_blocks = 2048;
   // A reduction spreads over more blocks while each thread keeps this many loads: at least 2.
   int64_t loads_per_split = 8;
@@ -19,6 +20,25 @@ struct Tuning {
   int64_t words_per_share = 8192;
   // Runs of duplicate indices are added in chunks of 2**chunk_bits, and chunks of those.
   int chunk_bits = 5;
+  // Integer atomics go through a cache if there are this many for each element of the table.
+  int64_t cached_load = 8;
+
+  // The rest is for a floating scatter-add. scatter_path.h chooses by the next five.
+  int64_t small_entries = 4096;
+  // From here on, the work of ordering the entries is small beside that of moving their rows.
+  int64_t wide_row_bytes = 64;
+  // A window with fewer terms than this would leave most of its block idle.
+  int64_t fewest_window_terms = 256;
+  // With more entries than this, the lists no longer stay in the L2 cache.
+  int64_t list_entries = 1 << 22;
+  // The most entries for each destination, on average, that go into lists.
+  int64_t list_load = 64;
+  // A destination with more entries than this is hot, and is not listed. At most 256.
+  int longest_list = 256;
+  // The entries of hot destinations are added in this many ranges at once.
+  int hot_ranges = 32;
+  // A window spreads over more blocks while each keeps this many terms.
+  int64_t terms_per_split = 4096;
 };
 
 }  // namespace bten::cuda

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <unordered_map>
+#include <utility>
 
 #include "access.h"
 #include "cuda/backend.h"
@@ -141,7 +142,8 @@ class StrictContext final : public Context {
 
   char* scratch(int64_t bytes) override {
     char* data = lender_.scratch(bytes);
-    std::memset(data, kPoison, bytes);
+    log_work(std::to_string(bytes));
+    if (executes) std::memset(data, kPoison, bytes);
     allow_range(data, bytes, kWritten);
     scratch_sizes[data] = bytes;
     return data;
@@ -198,9 +200,30 @@ BTEN_EXECUTOR_API void executor_configure(bool lowered, uint64_t seed) {
                                   .resident_blocks = 5,
                                   .loads_per_split = 2,
                                   .words_per_share = 512,
-                                  .chunk_bits = 1};
+                                  .chunk_bits = 1,
+                                  .cached_load = 1,
+                                  .small_entries = 4,
+                                  .wide_row_bytes = 16,
+                                  .fewest_window_terms = 64,
+                                  .list_entries = 2000,
+                                  .list_load = 2,
+                                  .longest_list = 2,
+                                  .hot_ranges = 2,
+                                  .terms_per_split = 64};
   tuning = lowered ? kLowered : cuda::Tuning{};
   seed_order(seed);
+}
+
+BTEN_EXECUTOR_API void executor_start_log(bool execute) {
+  work_log.emplace();
+  executes = execute;
+}
+
+BTEN_EXECUTOR_API const char* executor_take_log() {
+  static std::string taken;
+  taken = std::exchange(work_log, std::nullopt).value_or("");
+  executes = true;
+  return taken.c_str();
 }
 
 BTEN_EXECUTOR_API int64_t executor_waits() {

@@ -1,13 +1,17 @@
 #include "scheduler.h"
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <exception>
 #include <numeric>
 #include <random>
 #include <utility>
 #include <vector>
 
+#include "executor.h"
 #include "fiber.h"
 
 namespace bten::executor {
@@ -39,6 +43,13 @@ const void* kernel_parameters;
 const char* kernel_name;
 std::exception_ptr failure;
 std::minstd_rand order;
+
+std::string demangled(const char* name) {
+  char* text = abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
+  const std::string copy = text != nullptr ? text : name;
+  std::free(text);
+  return copy;
+}
 
 void wait_in(State state) {
   Thread& thread = threads[running.thread];
@@ -118,6 +129,8 @@ void run_grid(cuda::Grid grid, const char* name, const void* parameters,
   if (grid.x < 1 || grid.x > INT32_MAX || grid.y < 1 || grid.y > UINT16_MAX) {
     throw Violation(std::string("a grid outside CUDA's limits in ") + name);
   }
+  if (work_log) log_work(demangled(name));
+  if (!executes) return;
   kernel = thread;
   kernel_parameters = parameters;
   kernel_name = name;

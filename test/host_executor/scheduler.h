@@ -36,7 +36,7 @@ void seed_order(uint64_t seed);
 // The rest is for the running thread.
 void block_barrier();
 
-enum class WarpOp { ShuffleXor, ShuffleUp, Vote };
+enum class WarpOp { Shuffle, ShuffleXor, ShuffleUp, Vote, Match };
 // Waits for the whole warp, and returns each lane's `value`.
 const uint32_t* meet_warp(WarpOp op, uint32_t value);
 

@@ -32,6 +32,8 @@ Pairs<U> sort_pairs(Pairs<U> pairs, Pairs<U> spare, int64_t count, int key_bits,
   for (const U* array : {pairs.keys, pairs.values, spare.keys, spare.values}) {
     require(array, bytes, executor::Access::Write);
   }
+  executor::log_work("sort");
+  if (!executor::executes) return spare;
   const U mask = ~U{0} >> (8 * sizeof(U) - key_bits);
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);

@@ -39,6 +39,9 @@ inline Grid grid_size() {
 
 using executor::block_barrier;
 
+inline uint32_t shuffle(uint32_t value, int lane) {
+  return meet_warp(executor::WarpOp::Shuffle, value)[lane % kWarpSize];
+}
 inline uint32_t shuffle_xor(uint32_t value, int distance) {
   return meet_warp(executor::WarpOp::ShuffleXor, value)[(thread_index() ^ distance) % kWarpSize];
 }
@@ -49,6 +52,12 @@ inline uint32_t shuffle_up(uint32_t value, int distance) {
 inline bool any_in_warp(bool condition) {
   const uint32_t* votes = meet_warp(executor::WarpOp::Vote, condition);
   return std::count(votes, votes + kWarpSize, 1U) != 0;
+}
+inline uint32_t lanes_with_same(uint32_t value) {
+  const uint32_t* values = meet_warp(executor::WarpOp::Match, value);
+  uint32_t lanes = 0;
+  for (int lane = 0; lane < kWarpSize; ++lane) lanes |= uint32_t{values[lane] == value} << lane;
+  return lanes;
 }
 
 template <class T>
@@ -65,8 +74,17 @@ void store(void* to, T value) {
 }
 
 // A fiber is never interrupted, so these are atomic as they stand.
-inline void atomic_add(void* to, uint32_t value) {
-  store(to, load<uint32_t>(to) + value);
+inline uint32_t atomic_exchange(void* to, uint32_t value) {
+  const auto old = load<uint32_t>(to);
+  store(to, value);
+  return old;
+}
+inline uint32_t atomic_compare_and_swap(void* to, uint32_t expected, uint32_t value) {
+  const auto old = load<uint32_t>(to);
+  return atomic_exchange(to, old == expected ? value : old);
+}
+inline uint32_t atomic_add(void* to, uint32_t value) {
+  return atomic_exchange(to, load<uint32_t>(to) + value);
 }
 inline void atomic_add(void* to, uint64_t value) {
   store(to, load<uint64_t>(to) + value);

@@ -1,0 +1,95 @@
+// The running result of a scatter's terms. Only this file knows that they are added.
+#pragma once
+
+#include "core/functors.h"
+#include "cuda/pack.h"
+
+namespace bten::cuda {
+
+// For `Lanes` elements of dtype `T`. Narrow floats stay in float32 until rounded().
+template <class T, int Lanes>
+struct Total {
+  using V = Number<T>;
+  using Stored = Pack<T, Lanes>;
+
+  Pack<V, Lanes> values;
+
+  // Adding -0 changes nothing, not even a -0.
+  static BTEN_DEVICE Total identity() { return {Pack<V, Lanes>::filled(static_cast<V>(-V{}))}; }
+
+  BTEN_DEVICE Total with(Total next) const {
+    return {Pack<V, Lanes>::of([&](int lane) {
+      return functor::Add::apply<T, void, V>(values.get(lane), next.values.get(lane), {});
+    })};
+  }
+  BTEN_DEVICE Total with(Stored next) const { return with(of(next)); }
+
+  static BTEN_DEVICE Total of(Stored stored) {
+    return {Pack<V, Lanes>::of([&](int lane) { return value_of(stored.get(lane)); })};
+  }
+  static BTEN_DEVICE Total at(const char* address) { return of(load<Stored>(address)); }
+
+  BTEN_DEVICE Stored rounded() const {
+    return Stored::of([&](int lane) { return stored_as<T>(values.get(lane)); });
+  }
+
+  BTEN_DEVICE bool is_identity() const {
+    bool same = true;
+    unrolled<Pack<V, Lanes>::kUnits>(
+        [&](int i) { same = same && values.units[i] == identity().values.units[i]; });
+    return same;
+  }
+
+  // With terms [begin, end) in order, of which `fetch` loads `Unroll` at once. Those past the end
+  // repeat the first, and are dropped.
+  template <int Unroll, class I, class Fetch>
+  BTEN_DEVICE Total with_each(I begin, I end, const Fetch& fetch) const {
+    Total total = *this;
+#pragma unroll 1
+    for (; begin < end; begin += Unroll) {
+      const auto terms =
+          fetch(each<Unroll>([&](int i) -> I { return begin + (i < end - begin ? i : 0); }));
+      unrolled<Unroll>([&](int i) {
+        if (i < end - begin) total = total.with(terms[i]);
+      });
+    }
+    return total;
+  }
+
+  // With totals [begin, end) of those that lie `stride` bytes apart in scratch.
+  template <class I>
+  BTEN_DEVICE Total with_totals(const char* first, int64_t stride, I begin, I end) const {
+    constexpr int kUnroll = sizeof(Total) < kWidestAccess ? 4 : 2;
+    return with_each<kUnroll>(begin, end, [&](Several<I, kUnroll> items) {
+      return each<kUnroll>([&](int i) { return load<Total>(first + items[i] * stride); });
+    });
+  }
+};
+
+// A block makes this many long totals side by side, each in as many pieces as it has threads for.
+inline constexpr int kTotalsAbreast = 8;
+
+// Cuts [begin, end) into pieces, of which each thread gives one as `piece(from, to)`, for total
+// number thread_index() % kTotalsAbreast. The first thread of each then calls `finish(total)`.
+// Every thread must reach this.
+template <class Piece, class Finish>
+BTEN_DEVICE void total_in_pieces(int begin, int end, const Piece& piece, const Finish& finish) {
+  constexpr int kPieces = kBlockSize / kTotalsAbreast;
+  const int length = (end - begin + kPieces - 1) / kPieces;
+  const int from = begin + thread_index() / kTotalsAbreast * length;
+  auto total = piece(from, from + length < end ? from + length : end);
+
+  BTEN_SHARED SharedArray<decltype(total), kBlockSize> pieces;
+  pieces.set(thread_index(), total);
+  block_barrier();
+  if (thread_index() < kTotalsAbreast) {
+#pragma unroll 1
+    for (int i = 1; i < kPieces; ++i) {
+      total = total.with(pieces.get(i * kTotalsAbreast + thread_index()));
+    }
+    finish(total);
+  }
+  block_barrier();  // the next call writes the pieces again
+}
+
+}  // namespace bten::cuda
