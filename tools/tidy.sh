@@ -5,6 +5,7 @@ set -euo pipefail
 python=$1
 torch=$("$python" -c 'import os, torch; print(os.path.dirname(torch.__file__))')
 habits=$("$python" -c 'import runpy; print(*runpy.run_path("python/bten/_aten_habits.py")["defines"]())')
+thrust="-isystem ${CUDA_HOME:-/usr/local/cuda}/include/cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP"
 mkdir -p build/tidy
 
 layer() {
@@ -20,7 +21,7 @@ layer ops "-isystem $torch/include -isystem ${CUDA_HOME:-/usr/local/cuda}/includ
 ops=$!
 status=0
 layer cpu "-isystem $torch/include" csrc/cpu/*.cpp bench/peers/*.cpp || status=1
-layer cuda -Itest/host_executor $(ls csrc/cuda/*.cu | grep -v /sort.cu) csrc/cuda/backend.cpp \
+layer cuda "-Itest/host_executor $thrust" $(ls csrc/cuda/*.cu | grep -v /sort.cu) csrc/cuda/backend.cpp \
   test/host_executor/*.cpp || status=1
 wait $ops || status=1
 exit $status

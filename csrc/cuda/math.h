@@ -1,33 +1,48 @@
 // The `Math` of core/functors.h on a GPU: CUDA's math library, and the hardware's approximations.
+// Complex values go to Thrust, as in aten.
 #pragma once
 
+#include <thrust/complex.h>
+
 #include <cmath>
+#include <numbers>
 
 #include "core/lanes.h"
-#include "cuda/library_complex.h"
 #include "cuda/simt.h"
 
 namespace bten::cuda {
 
 struct Math {
-#define BTEN_LIBRARY_FUNCTION(name)                                                     \
-  template <class F>                                                                    \
-  static BTEN_DEVICE F name(F x) {                                                      \
-    return std::name(x);                                                                \
-  }                                                                                     \
-  template <class F>                                                                    \
-  static BTEN_DEVICE_CALL Complex<F> name(Complex<F> z) {                               \
-    const auto result = complex_library::name(complex_library::complex<F>(z.re, z.im)); \
-    return {result.real(), result.imag()};                                              \
+#define BTEN_REAL_FUNCTION(name)   \
+  template <class F>               \
+  static BTEN_DEVICE F name(F x) { \
+    return std::name(x);           \
   }
-  BTEN_LIBRARY_FUNCTION(exp)
-  BTEN_LIBRARY_FUNCTION(log)
-  BTEN_LIBRARY_FUNCTION(tan)
-#undef BTEN_LIBRARY_FUNCTION
+  BTEN_REAL_FUNCTION(exp)
+  BTEN_REAL_FUNCTION(log)
+  BTEN_REAL_FUNCTION(log1p)
+  BTEN_REAL_FUNCTION(tan)
+#undef BTEN_REAL_FUNCTION
 
+#define BTEN_COMPLEX_FUNCTION(name)                                   \
+  template <class F>                                                  \
+  static BTEN_DEVICE_CALL Complex<F> name(Complex<F> z) {             \
+    const auto result = thrust::name(thrust::complex<F>(z.re, z.im)); \
+    return {result.real(), result.imag()};                            \
+  }
+  BTEN_COMPLEX_FUNCTION(exp)
+  BTEN_COMPLEX_FUNCTION(tan)
+#undef BTEN_COMPLEX_FUNCTION
+
+  // Thrust rounds |z| before it takes the logarithm, and a subnormal |z| has too few bits for that.
   template <class F>
-  static BTEN_DEVICE F log1p(F x) {
-    return std::log1p(x);
+  static BTEN_DEVICE_CALL Complex<F> log(Complex<F> z) {
+    constexpr F kSmallestNormal = sizeof(F) == 4 ? F(0x1p-126) : F(0x1p-1022);
+    constexpr F kLift = F(0x1p60), kLogOfLift = F(60 * std::numbers::ln2);
+    const bool is_tiny = magnitude(z.re) < kSmallestNormal && magnitude(z.im) < kSmallestNormal;
+    if (is_tiny) z = {z.re * kLift, z.im * kLift};
+    const auto result = thrust::log(thrust::complex<F>(z.re, z.im));
+    return {is_tiny ? result.real() - kLogOfLift : result.real(), result.imag()};
   }
 
   template <class F>

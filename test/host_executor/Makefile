@@ -1,5 +1,5 @@
 # Compiles csrc/cuda as host code, with the headers in ./cuda in place of those of the same name.
-# __init__.py runs this and passes BUILD and DEFINES.
+# __init__.py runs this and passes BUILD, DEFINES and THRUST, the folder that holds Thrust.
 CSRC := ../../csrc
 
 KERNELS := $(filter-out sort.cu,$(notdir $(wildcard $(CSRC)/cuda/*.cu)))
@@ -7,6 +7,7 @@ OBJECTS := $(patsubst %,$(BUILD)/%.o,$(KERNELS) backend.cpp $(wildcard *.cpp))
 VPATH := $(CSRC)/cuda
 
 FLAGS := -std=c++20 -O1 -fPIC -fvisibility=hidden -ffp-contract=off -I. -I$(CSRC) $(DEFINES) \
+	-isystem $(THRUST) -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP \
 	-Wall -Wno-unknown-pragmas -Wno-psabi $(BTEN_EXTRA_FLAGS)
 
 $(BUILD)/executor.so: $(OBJECTS)
