@@ -3,6 +3,7 @@
 `make gpu-check` also runs this file under compute-sanitizer, so it stays small.
 """
 
+import cmath
 import math
 from contextlib import nullcontext
 
@@ -62,20 +63,18 @@ def test_more_dimensions_than_fit_the_parameters(gpu):
         _verify(op, arguments, [torch.float32], gpu, ["padded"])
 
 
-@pytest.mark.parametrize("row", [(), (3,), (16,)], ids=["elements", "triples", "packs"])
-@pytest.mark.parametrize(
-    "dtype",
-    [torch.bfloat16, torch.float32, torch.complex128, torch.int8, torch.int32, torch.int64],
-    ids=dtype_name,
-)
-def test_runs_of_every_length_add_exactly(dtype, row, gpu):
+@pytest.fixture(params=["small", "shared", "lists", "sort"])
+def scatter_path(request, monkeypatch):
+    monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", request.param)
+
+
+def _assert_runs_add_exactly(lengths, row, dtype, gpu, spacing=1):
     """Small whole numbers add exactly in any order, so a term lost or doubled must show."""
-    lengths = torch.tensor([1, 31, 0, 32, 33, 2, 64, 1100, 1, 3000, 95, 7])
     m = Operands(dtype)
-    index = torch.arange(len(lengths)).repeat_interleave(lengths)
+    index = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths)) * spacing
     index = index[m.distinct(len(index), len(index))]
     values = m.index(3, len(index), *row)
-    want = torch.ones(len(lengths), *row, dtype=torch.int64).index_add_(0, index, values)
+    want = torch.ones(len(lengths) * spacing, *row, dtype=torch.int64).index_add_(0, index, values)
 
     where = gpu.holds_tensors_on
     table = torch.ones(want.shape, dtype=dtype, device=where)
@@ -83,15 +82,69 @@ def test_runs_of_every_length_add_exactly(dtype, row, gpu):
     assert_same(table, want.to(dtype))
 
 
+_ROWS = pytest.mark.parametrize("row", [(), (3,), (16,)], ids=["elements", "triples", "packs"])
+_RUNS = [1, 31, 0, 32, 33, 2, 64, 256, 257, 2200, 1, 95, 7]
+
+
+@_ROWS
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.complex128], ids=dtype_name)
+def test_float_runs_of_every_length_add_exactly(dtype, row, scatter_path, gpu):
+    _assert_runs_add_exactly(_RUNS, row, dtype, gpu)
+
+
+@_ROWS
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32, torch.int64], ids=dtype_name)
+def test_integer_runs_of_every_length_add_exactly(dtype, row, gpu):
+    _assert_runs_add_exactly([*_RUNS, 1500], row, dtype, gpu)
+
+
+@pytest.mark.parametrize(
+    ("path", "lengths", "row", "spacing"),
+    [
+        pytest.param("small", [4096], (), 1, id="a block that gathers all it can"),
+        pytest.param("small", [1, 70, 2], (1100,), 1, id="rows of several spans"),
+        pytest.param("shared", [3] * 2700 + [900], (), 3, id="one copy for all warps"),
+        pytest.param("shared", [9] * 1000, (2,), 2, id="two copies"),
+        pytest.param("lists", [1, 2, 300] * 9, (4,), 1001, id="hashed slots"),
+        pytest.param("lists", [250] * 20 + [0] * 2000, (), 1, id="lists that overflow a block"),
+        pytest.param("lists", [257] * 40, (), 7, id="many hot destinations"),
+        pytest.param("lists", [140_000, 5], (), 1, id="a range that overflows a block"),
+        pytest.param("lists", [1, 300, 2], (300,), 1, id="hot rows of several spans"),
+        # CUB sorts up to 4,864 entries in one block, and any more in a pass for each 8 bits.
+        pytest.param("sort", [2] * 3000 + [4200], (), 50, id="a sort of three passes"),
+    ],
+)
+def test_limits_of_each_scatter_add_path(path, lengths, row, spacing, gpu, monkeypatch):
+    monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", path)
+    _assert_runs_add_exactly(lengths, row, torch.float32, gpu, spacing)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_scatter_add_along_each_dimension_on_each_path(dim, scatter_path, gpu):
+    """Strided tables have gaps and interleaved windows, which must stay as they are."""
+    terms = [3, 2, 5]
+    terms[dim] = 130
+
+    def scattered(m):
+        return m.finite(4, 3, 6), dim, m.index(3, *terms, negative=False), m.finite(*terms)
+
+    def indexed(m):
+        return m.finite(3, 2, 5), dim, m.index(2, 130, negative=False), m.finite(*terms)
+
+    for op, arguments in (("scatter_add", scattered), ("index_add", indexed)):
+        _verify(op, arguments, [torch.float16], gpu, ["contiguous", "transposed", "sliced"])
+
+
 def test_integer_destinations_that_share_a_cache_line(gpu):
     def arguments(m):
-        return m.finite(4 * 2048), [m.index(4, 3000) * 2048], m.finite(3000), True
+        index = m.index(2, 17_000, negative=False) * 2048
+        return m.finite(2049), [index], m.finite(17_000), True
 
-    _verify("index_put", arguments, [torch.int32, torch.int64], gpu)
+    _verify("index_put", arguments, [torch.int32, torch.int64], gpu, ["contiguous"])
 
 
 @pytest.mark.filterwarnings("ignore:.*expanded")
-def test_output_that_overlaps_itself(gpu):
+def test_output_that_overlaps_itself(scatter_path, gpu):
     where = gpu.holds_tensors_on
     index, values = torch.arange(900) % 7, torch.arange(900 * 4.0).view(900, 4) % 5
     slots = (index[:, None] + torch.arange(4)).flatten()
@@ -192,6 +245,40 @@ def test_unscale_of_whole_tiles_and_a_rest(dtype, gpu):
     bten._amp_foreach_non_finite_check_and_unscale_([gradient], found_inf, factor.clone())
     assert found_inf.item() == 0
     assert_same(gradient, (values.double() * 0.75).to(dtype))
+
+
+@pytest.mark.parametrize(
+    ("op", "other"),
+    [(op, torch.bool) for op in ("add", "mul", "div")]
+    + [
+        (op, half)
+        for op in ("add", "sub", "mul", "div")
+        for half in (torch.float16, torch.bfloat16)
+    ],
+    ids=str,
+)
+def test_arithmetic_on_mixed_dtypes(op, other, gpu):
+    dtypes = [torch.float32, *([torch.float16, torch.bfloat16] if other == torch.bool else [])]
+    for shapes in (([1031], [1031]), ([9, 16], [9, 1]), ([9, 16], [16]), ([], [40]), ([40], [])):
+        for order in (1, -1):
+
+            def arguments(m, shapes=shapes, order=order):
+                return (m.data(*shapes[0]), m.data(*shapes[1], dtype=other))[::order]
+
+            _verify(f"{op}.Tensor", arguments, dtypes, gpu)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=dtype_name)
+def test_complex_log_of_subnormal_parts(dtype, gpu):
+    info = torch.finfo(dtype)
+    unit = info.smallest_normal * info.eps
+    steps = [0, 1, -1, 2, 3, -1000, round(1 / info.eps) - 1, round(1 / info.eps)]
+    parts = [(a, b) for a in steps for b in steps if a or b]
+    z = torch.tensor([complex(a * unit, b * unit) for a, b in parts], dtype=dtype)
+    want = torch.tensor([cmath.log(complex(*ab)) + math.log(unit) for ab in parts], dtype=dtype)
+    for log in (bten.log, bten.fast_log):
+        got = log(z.to(gpu.holds_tensors_on)).cpu()
+        torch.testing.assert_close(got, want, rtol=2 * info.eps, atol=0)
 
 
 def test_fast_log1p_is_relatively_accurate_near_zero(gpu):

@@ -1,0 +1,114 @@
+"""Which kernels a call puts on the stream, and how much scratch it takes, on the host executor."""
+
+import pytest
+import torch
+
+import bten
+from host_executor import executing, recording
+
+_LISTS = ["Elementwise", "LinkEntries", "AddHot", "AddLists"]  # the first clears the slots
+
+
+def _work(run):
+    """No kernel runs, so operands may be huge as long as they are never touched."""
+    with executing(), recording(execute=False) as work:
+        run()
+    return work
+
+
+def _kernels(work):
+    return [name.partition("<")[0] for name in work.operations]
+
+
+def _index_add(entries, table, dtype=torch.float32):
+    index = torch.empty(entries, dtype=torch.int64)
+    operands = (
+        torch.empty(table, dtype=dtype),
+        0,
+        index,
+        torch.empty(entries, *table[1:], dtype=dtype),
+    )
+    return _work(lambda: bten.index_add_(*operands))
+
+
+@pytest.mark.parametrize(
+    ("entries", "table", "dtype", "kernels", "blocks"),
+    [
+        (4096, [50_000, 768], torch.bfloat16, ["AddSmall"], 0),
+        (100, [10**7], torch.complex64, ["AddSmall"], 0),
+        (10**6, [10**6, 64], torch.float32, _LISTS, 1),
+        (10**6, [50_000, 64], torch.float32, _LISTS, 1),
+        (10**6, [10**6, 128], torch.bfloat16, _LISTS, 1),
+        (10**6, [50_000], torch.float32, _LISTS, 1),
+        (10**6, [256], torch.float32, ["AddInShared", "AddPartials"], 1),
+        (10**6, [1000, 3], torch.float64, ["AddInShared", "AddPartials"], 1),
+        (5000, [256], torch.float16, ["AddInShared"], 0),
+        (10**6, [16, 64], torch.float32, ["WriteKeys", "sort", *["AddChunks"] * 3, "AddRuns"], 2),
+        (10**6, [10**6], torch.int64, ["AddDirectly"], 0),
+        (10**6, [256], torch.int32, ["AddThroughCache"], 0),
+    ],
+    ids=str,
+)
+def test_work_of_index_add(entries, table, dtype, kernels, blocks):
+    work = _index_add(entries, table, dtype)
+    assert (_kernels(work), len(work.scratch)) == (kernels, blocks)
+
+
+def test_rows_of_a_scatter_along_the_last_dimension_are_windows():
+    table, source = torch.empty(4096, 1000), torch.empty(4096, 512)
+    index = torch.empty(4096, 512, dtype=torch.int64)
+    for run in (
+        lambda: bten.scatter_add_(table, 1, index, source),
+        lambda: bten.scatter_add_(table, 1, index[0].expand(4096, 512), source),
+    ):
+        assert _work(run).scratch == []
+    assert _kernels(_work(lambda: bten.scatter_add_(table, 1, index, source))) == ["AddInShared"]
+
+
+def test_scratch_of_lists_follows_the_entries_and_not_the_table():
+    (size,) = _index_add(10_000, [10**7, 4]).scratch
+    assert size < 50 * 10_000
+
+
+@pytest.mark.parametrize(
+    ("path", "last_kernel"),
+    [("small", "AddSmall"), ("shared", "AddPartials"), ("lists", "AddLists"), ("sort", "AddRuns")],
+)
+def test_forced_path_is_taken_wherever_it_applies(path, last_kernel, monkeypatch):
+    monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", path)
+    assert _kernels(_index_add(3000, [100, 16]))[-1] == last_kernel
+    assert _kernels(_index_add(10**5, [10**5]))[-1] == ("AddRuns" if path == "sort" else "AddLists")
+    assert _kernels(_index_add(3000, [100], torch.int8))[-1] == "AddRuns"
+
+
+def test_unknown_path_is_an_error_and_an_empty_one_is_none(monkeypatch):
+    monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", "list")
+    message = "BTEN_CUDA_SCATTER_ADD is 'list', but .* one of: small, shared, lists, sort"
+    with pytest.raises(ValueError, match=message):
+        _index_add(10, [10])
+    monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", "")
+    assert _kernels(_index_add(10, [10])) == ["AddSmall"]
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["packs", "strided"])
+def test_common_mixtures_of_dtypes_have_typed_kernels(step):
+    single, half, brain, mask = (
+        torch.empty(4096, dtype=dtype)[::step]
+        for dtype in (torch.float32, torch.float16, torch.bfloat16, torch.bool)
+    )
+    for run in (
+        lambda: bten.mul(single, mask),
+        lambda: bten.mul(mask, half),
+        lambda: bten.mul_(brain, mask),
+        lambda: bten.mul(mask, 0.5),
+        lambda: bten.add(brain, single),
+        lambda: bten.add_(single, half, alpha=2),
+        lambda: bten.sub_(brain, single),
+        lambda: bten.div(half, single[0]),
+        lambda: bten.cast(single, torch.bfloat16),
+        lambda: bten.cast(half, torch.float32),
+    ):
+        assert _kernels(_work(run)) == ["Elementwise"]
+    assert _kernels(_work(lambda: bten.add(single, torch.empty(1, dtype=torch.int8)))) == [
+        "DynamicMap"
+    ]
