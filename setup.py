@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import runpy
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -20,7 +21,13 @@ except ModuleNotFoundError:
         "    pip install --no-build-isolation .\n"
     ) from None
 from torch.torch_version import TorchVersion
-from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, CUDAExtension
+from torch.utils.cpp_extension import (
+    CUDA_HOME,
+    BuildExtension,
+    CppExtension,
+    CUDAExtension,
+    _get_cuda_arch_flags,
+)
 
 TORCH_RELEASE = torch.__version__.partition("+")[0]
 if TorchVersion(TORCH_RELEASE) < "2.11.0a0":
@@ -33,6 +40,7 @@ INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "
 COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/processor.cpp", CSRC / "cpu/threads.cpp"]
 
 PACKAGE = Path(__file__).parent / "python/bten"  # it cannot be imported until it is built
+ARCHITECTURES = runpy.run_path(str(PACKAGE / "_architectures.py"))
 DEFINES = [
     *runpy.run_path(str(PACKAGE / "_aten_habits.py"))["defines"](),
     # Unused, but it recompiles all for another torch, whose headers may be dated earlier.
@@ -55,8 +63,6 @@ EXTRA_FLAGS = os.environ.get("BTEN_EXTRA_FLAGS", "").split()
 
 # torch looks for ninja on the PATH, even in an environment that is not activated.
 os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
-# Without a list, torch would compile for whichever GPUs are visible.
-os.environ["TORCH_CUDA_ARCH_LIST"] = os.environ.get("TORCH_CUDA_ARCH_LIST") or "8.0;9.0+PTX"
 
 
 def builds_cuda() -> bool:
@@ -72,6 +78,16 @@ def builds_cuda() -> bool:
     if setting == "1":
         raise SystemExit(f"BTEN_CUDA=1, but {obstacle}")
     return False
+
+
+def choose_architectures() -> str:
+    """torch's own choice fails with no GPU, and with one that is too old or too new for nvcc."""
+    if os.environ.get("TORCH_CUDA_ARCH_LIST", "") in ("", "native"):
+        visible = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        gpus = [torch.cuda.get_device_capability(gpu) for gpu in visible]
+        listing = subprocess.check_output([f"{CUDA_HOME}/bin/nvcc", "--list-gpu-arch"], text=True)
+        os.environ["TORCH_CUDA_ARCH_LIST"] = ARCHITECTURES["for_gpus"](gpus, listing)
+    return ARCHITECTURES["in_nvcc_flags"](_get_cuda_arch_flags())
 
 
 def generated(path: Path, text: str) -> Path:
@@ -100,24 +116,28 @@ def host_sources() -> list[Path]:
     return sources
 
 
-def build_record() -> Path:
+def build_record(architectures: str | None) -> Path:
     record = runpy.run_path(str(PACKAGE / "_build_record.py"))
-    text = json.dumps(record["as_text"](record["of_this_torch"]()))
-    return generated(
-        Path("build/sources/build_record.cpp"),
-        f'[[gnu::visibility("default")]] extern const char bten_build_record[] = {text};\n',
-    )
+    fields, source = record["of_this_torch"](), ""
+    if architectures:
+        fields[record["ARCHITECTURES"]] = architectures
+        complaint = json.dumps(ARCHITECTURES["complaint"](architectures, "{}"))
+        source += f"extern const char bten_uncovered_gpu[] = {complaint};\n"
+    text = json.dumps(record["as_text"](fields))
+    source += f'[[gnu::visibility("default")]] extern const char bten_build_record[] = {text};\n'
+    return generated(Path("build/sources/build_record.cpp"), source)
 
 
 def library() -> object:
-    sources = [*host_sources(), build_record()]
+    architectures = choose_architectures() if builds_cuda() else None
+    sources = [*host_sources(), build_record(architectures)]
     extension, defines = CppExtension, DEFINES
-    if builds_cuda():
+    if architectures:
         sources += [*sorted(CSRC.glob("cuda/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]
         extension, defines = CUDAExtension, [*DEFINES, "-DBTEN_WITH_CUDA"]
     flags = {"cxx": [*CXX_FLAGS, *defines, *EXTRA_FLAGS], "nvcc": [*NVCC_FLAGS, *defines]}
     # setuptools skips the build unless a file has changed, so the settings are kept in one.
-    settings = [flags, os.environ["TORCH_CUDA_ARCH_LIST"]]
+    settings = [flags, architectures]
     stamp = generated(Path("build/settings.txt"), f"{settings}\n")
     return extension(
         "bten._C",

@@ -5,6 +5,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import torch
 
 from bten import _build_record, _library
 from harness import child
@@ -30,6 +31,7 @@ def import_with(tmp_path):
 
 def test_the_library_records_this_torch():
     record = _build_record.read(_library.PATH)
+    assert bool(record.pop(_build_record.ARCHITECTURES, None)) == torch.ops.bten._has_cuda()
     assert record == _build_record.of_this_torch()
     assert list(record) == ["torch", "CUDA", "C++ ABI"]
 

@@ -17,7 +17,7 @@ layer() {
 }
 
 layer ops "-isystem $torch/include -isystem ${CUDA_HOME:-/usr/local/cuda}/include" \
-  csrc/ops/*.cpp csrc/cuda/runtime.cpp test/harness/*.cpp &
+  csrc/ops/*.cpp csrc/cuda/{runtime,uncovered_gpu}.cpp test/harness/*.cpp &
 ops=$!
 status=0
 layer cpu "-isystem $torch/include" csrc/cpu/*.cpp bench/peers/*.cpp || status=1

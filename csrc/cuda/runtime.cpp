@@ -4,6 +4,8 @@
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 
+#include "cuda/uncovered_gpu.h"
+
 namespace bten::cuda {
 
 CUstream_st* current_stream() {
@@ -11,11 +13,12 @@ CUstream_st* current_stream() {
 }
 
 void check_status(int status) {
+  explain_uncovered_gpu(status);
   C10_CUDA_CHECK(static_cast<cudaError_t>(status));
 }
 
 void check_launch() {
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  check_status(cudaGetLastError());
 }
 
 void copy_to_host(void* to, const void* from, int64_t bytes) {

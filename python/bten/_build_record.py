@@ -1,4 +1,4 @@
-"""The torch that the library was compiled against, kept inside the library as text.
+"""The torch and the GPUs that the library was compiled for, kept inside the library as text.
 
 setup.py runs this file by its path, so it imports nothing of bten.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 _MARK = "bten build record: "
+ARCHITECTURES = "GPU architectures"  # a field of builds with CUDA
 
 
 def of_this_torch() -> dict[str, str]:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from bten._library import gpus_in_use, require_cuda_kernels
 from bten._ops import untyped_ops
 
 
@@ -93,8 +94,8 @@ def _changing() -> Iterator[None]:
 
 
 def _check_kernels(routing: Routing) -> None:
-    if "cuda" in routing.devices and not untyped_ops._has_cuda():
-        raise RuntimeError("this build of bten has no CUDA kernels; rebuild with BTEN_CUDA=1")
+    if "cuda" in routing.devices:
+        require_cuda_kernels(gpus_in_use())
 
 
 def _blocks_around(place: Place) -> list[Choice]:
