@@ -21,9 +21,9 @@ from bten._check import report
 from bten._check.measure import measure
 from bten._check.workloads import WORKLOADS
 from bten._drop_in import REROUTABLE, routing_of
-from bten._dtypes import DTYPE_NAMES, dtype_name
+from bten._dtypes import DTYPE_NAMES
+from bten._library import require_cuda_kernels
 from bten._names import DEVICE_TYPES, Vocabulary, device_named, operator_names
-from bten._ops import untyped_ops
 from bten._program import (
     Program,
     ProgramNotFoundError,
@@ -57,8 +57,8 @@ def _available_device(name: str) -> torch.device:
         return device
     if (device.index or 0) >= torch.cuda.device_count():
         raise UsageError(f"{name} is absent: torch sees {torch.cuda.device_count()} CUDA devices")
-    if not untyped_ops._has_cuda():
-        raise UsageError("this build of bten has no CUDA kernels; rebuild it with BTEN_CUDA=1")
+    with _blaming_arguments():
+        require_cuda_kernels([device.index or 0])
     torch.cuda.set_device(device.index or 0)
     return device
 
@@ -81,18 +81,22 @@ def _check(options: argparse.Namespace) -> int:
     progress = track(
         selected, "Checking", console=Console(stderr=True), transient=True, auto_refresh=False
     )
-    rows = []
+    rows, errors = [], []
     for family, workload, dtype in progress:
-        measured = measure(workload.call(dtype, device), device, budget)
-        op = workload.op.partition(".")[0]
-        rows.append(report.Row(family, op, workload.purpose, dtype_name(dtype), measured))
+        label = report.Label.of_workload(family, workload, dtype)
+        try:
+            rows.append(label.with_result(measure(workload.call(dtype, device), device, budget)))
+        except RuntimeError as error:
+            errors.append(report.failure_as_dict(label, error))
 
     if options.json:
         results = [report.row_as_dict(row) for row in rows]
-        report.print_json(environment=report.environment(), device=str(device), results=results)
+        report.print_json(
+            environment=report.environment(), device=str(device), results=results, errors=errors
+        )
     else:
-        report.print_rows(rows, device)
-    return int(any(row.measured.mismatch for row in rows))
+        report.print_rows(rows, errors, device)
+    return int(bool(errors) or any(row.measured.mismatch for row in rows))
 
 
 def _info(options: argparse.Namespace) -> int:

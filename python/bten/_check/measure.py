@@ -3,16 +3,18 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from bten._check import oracle
+from bten._check import graphs, oracle
 from bten._check.agreement import full_precision_blas, mismatch
 from bten._check.call import Call, tensors_in
 
 _MIN_ROUNDS = 3
+# A graph has a launch to pay for too, so short calls share one.
+_CALLS_PER_GRAPH, _LONG_CALL_SECONDS = 10, 1e-3
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,18 @@ class Measurement:
     mismatch: str | None
     aten_seconds: float | None  # None where aten has no kernel
     bten_seconds: float
+    # For each call in the replay of a CUDA graph. None on the CPU, and for a call that waits.
+    aten_graph_seconds: float | None = None
+    bten_graph_seconds: float | None = None
 
     @property
     def speedup(self) -> float | None:
         return None if self.aten_seconds is None else self.aten_seconds / self.bten_seconds
+
+    @property
+    def graph_speedup(self) -> float | None:
+        theirs, ours = self.aten_graph_seconds, self.bten_graph_seconds
+        return theirs / ours if theirs and ours else None
 
 
 def seconds_of(run: Callable[[], object], device: torch.device) -> float:
@@ -48,6 +58,17 @@ def median_seconds(
     while len(rounds) <= _MIN_ROUNDS or time.perf_counter() < deadline:
         rounds.append([seconds_of(run, device) for run in runs])
     return [statistics.median(samples) for samples in zip(*rounds[1:], strict=True)]
+
+
+def _graph_seconds(
+    run: Callable[[], object], seconds: float | None, device: torch.device, budget: float
+) -> float | None:
+    """`seconds`, the time of a single call on an idle GPU, is mostly that of launching it."""
+    if seconds is None:
+        return None
+    calls = _CALLS_PER_GRAPH if seconds < _LONG_CALL_SECONDS else 1
+    replay = graphs.captured(run, calls)
+    return None if replay is None else median_seconds([replay], device, budget)[0] / calls
 
 
 def runs_without_error(run: Callable[[], object]) -> bool:
@@ -76,9 +97,22 @@ def difference(call: Call, device: torch.device) -> str | None:
     return mismatch(call, got, oracle.expected(call), device.type)
 
 
-def measure(call: Call, device: torch.device, budget: float) -> Measurement:
-    fault = difference(call, device)
+def times(call: Call, device: torch.device, budget: float) -> Measurement:
+    """`measure` without a look at the result."""
     theirs, ours = call.with_own_target().on_aten(), call.with_own_target().on_bten()
     if runs_without_error(theirs):
-        return Measurement(fault, *median_seconds([theirs, ours], device, budget))
-    return Measurement(fault, None, *median_seconds([ours], device, budget))
+        measured = Measurement(None, *median_seconds([theirs, ours], device, budget))
+    else:
+        measured = Measurement(None, None, *median_seconds([ours], device, budget))
+    if device.type == "cpu":
+        return measured
+    return replace(
+        measured,
+        aten_graph_seconds=_graph_seconds(theirs, measured.aten_seconds, device, budget / 4),
+        bten_graph_seconds=_graph_seconds(ours, measured.bten_seconds, device, budget / 4),
+    )
+
+
+def measure(call: Call, device: torch.device, budget: float) -> Measurement:
+    fault = difference(call, device)
+    return replace(times(call, device, budget), mismatch=fault)

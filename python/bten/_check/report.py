@@ -7,12 +7,16 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
-from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 import bten
 from bten._check.measure import Measurement
+from bten._check.table import print_table
+from bten._check.workloads import Workload
+from bten._dtypes import dtype_name
+from bten._library import architectures
 from bten._ops import untyped_ops
 
 # Raised when a field of the JSON output is removed or changes its meaning.
@@ -21,11 +25,26 @@ _NO_KERNEL = "-"
 
 
 @dataclass(frozen=True)
-class Row:
+class Label:
     family: str
     op: str
     workload: str
     dtype: str
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Label":
+        return cls(row["family"], row["op"], row["workload"], row["dtype"])
+
+    @classmethod
+    def of_workload(cls, family: str, workload: Workload, dtype: torch.dtype) -> "Label":
+        return cls(family, workload.op.partition(".")[0], workload.purpose, dtype_name(dtype))
+
+    def with_result(self, measured: Measurement) -> "Row":
+        return Row(self.family, self.op, self.workload, self.dtype, measured)
+
+
+@dataclass(frozen=True)
+class Row(Label):
     measured: Measurement
 
 
@@ -39,6 +58,7 @@ def environment() -> dict[str, Any]:
         "supported_instruction_sets": untyped_ops._supported_cpu_isas(),
         "threads": torch.get_num_threads(),
         "cuda_kernels_built": untyped_ops._has_cuda(),
+        "cuda_architectures": architectures(),
         "cuda_of_torch": torch.version.cuda,
         "cuda_devices": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
     }
@@ -51,7 +71,15 @@ def print_json(**fields: Any) -> None:
 def row_as_dict(row: Row) -> dict[str, Any]:
     fields, measured = asdict(row), row.measured
     fields |= fields.pop("measured")
-    return fields | {"agrees": measured.mismatch is None, "speedup": measured.speedup}
+    return fields | {
+        "agrees": measured.mismatch is None,
+        "speedup": measured.speedup,
+        "graph_speedup": measured.graph_speedup,
+    }
+
+
+def failure_as_dict(label: Label, error: Exception) -> dict[str, Any]:
+    return asdict(label) | {"error": f"{type(error).__name__}: {error}"}
 
 
 def _in_words(value: object) -> str:
@@ -84,9 +112,9 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
-def _summary(rows: list[Row]) -> str:
+def _summary(rows: list[Row], errors: int) -> str:
     agreeing = sum(row.measured.mismatch is None for row in rows)
-    summary = f"{agreeing} of {len(rows)} results agree."
+    summary = f"{agreeing} of {len(rows) + errors} results agree."
     speedups = [row.measured.speedup for row in rows if row.measured.speedup]
     if speedups:
         summary += f" Geometric mean speed-up: {statistics.geometric_mean(speedups):.1f}x."
@@ -95,28 +123,22 @@ def _summary(rows: list[Row]) -> str:
     return summary
 
 
-def print_rows(rows: list[Row], device: torch.device) -> None:
+def print_rows(rows: list[Row], errors: list[dict[str, Any]], device: torch.device) -> None:
+    headings = ["operator", "workload", "dtype", "agrees", "aten ms", "bten ms", "speed-up"]
     if device.type == "cpu":
         where = f"the CPU ({untyped_ops._cpu_isa()}, {torch.get_num_threads()} threads)"
+        cells = [_cells(row) for row in rows]
     else:
         where = torch.cuda.get_device_name(device)
-    # Unpadded, it fits in 80 columns.
-    table = Table(
-        title=f"bten beside aten on {where}", box=box.SIMPLE_HEAD, padding=0, show_edge=False
-    )
-    table.add_column("operator", max_width=len("masked_scatter_"), no_wrap=True)
-    table.add_column("workload")
-    for heading in ("dtype", "agrees"):
-        table.add_column(heading, no_wrap=True)
-    for heading in ("aten ms", "bten ms", "speed-up"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*_cells(row))
+        headings.append("in graph")
+        cells = [[*_cells(row), speedup_cell(row.measured.graph_speedup)] for row in rows]
+    if rows:
+        print_table(f"bten beside aten on {where}", headings, cells)
 
-    console = Console(highlight=False)
-    console.print(table, "")
-    for row in rows:
-        if row.measured.mismatch:
-            line = f"{row.op}, {row.workload}, {row.dtype}: {row.measured.mismatch}"
-            console.print(line, style="red", markup=False)
-    console.print(_summary(rows))
+    console = Console(highlight=False, soft_wrap=True)
+    console.print()
+    for row in (*map(row_as_dict, rows), *errors):
+        if fault := row.get("mismatch") or row.get("error"):
+            line = f"{row['op']}, {row['workload']}, {row['dtype']}: {fault}"
+            console.print(Text(line, style="red"))
+    console.print(_summary(rows, len(errors)))

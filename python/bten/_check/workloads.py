@@ -15,18 +15,22 @@ ITEMS, LOOKUPS, EMBEDDING = 100_000, 40_000, 32
 TOKENS, HIDDEN, HEADS, CONTEXT, VOCABULARY = 2048, 768, 12, 384, 32_000
 FRAME = (720, 1280, 3)
 POINTS = 400_000
+_CPU = torch.device("cpu")
 
 
 class Data:
-    """Seeded operands. They are drawn on the CPU, so every device gets the same ones."""
+    """Seeded operands. Drawn on the CPU, they are the same for every device."""
 
-    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(
+        self, dtype: torch.dtype, device: torch.device, draws_on: torch.device = _CPU
+    ) -> None:
         self.dtype = dtype
         self.options = {"dtype": dtype, "device": device}
-        self._generator = torch.Generator().manual_seed(0)
+        generator = torch.Generator(draws_on).manual_seed(0)
+        self._drawing: dict[str, Any] = {"generator": generator, "device": draws_on}
 
     def _uniform(self, *shape: int) -> Tensor:
-        return torch.rand(shape, generator=self._generator)
+        return torch.rand(shape, **self._drawing)
 
     def values(self, *shape: int) -> Tensor:
         """Floats from 0.1 to 1.1, which suit every operator; integers from 1 to 10."""
@@ -38,21 +42,22 @@ class Data:
         return (values if self.dtype in INEXACT else values * 10).to(self.dtype)
 
     def ids(self, bound: int, *shape: int) -> Tensor:
-        return torch.randint(bound, shape, generator=self._generator)
+        return torch.randint(bound, shape, **self._drawing)
 
     def popular_ids(self, bound: int, *shape: int) -> Tensor:
         """Zipf's law: the nth id turns up in proportion to 1/n."""
         return (bound ** self._uniform(*shape)).long().sub(1).clamp(0, bound - 1)
 
     def distinct_ids(self, bound: int, count: int) -> Tensor:
-        return torch.randperm(bound, generator=self._generator)[:count]
+        return torch.randperm(bound, **self._drawing)[:count]
 
     def mask(self, density: float, *shape: int) -> Tensor:
         return self._uniform(*shape) < density
 
     def padding(self, sequences: int, length: int) -> Tensor:
         """True after the end of each sequence."""
-        return torch.arange(length) >= self.ids(length, sequences, 1)
+        ends = self.ids(length, sequences, 1)
+        return torch.arange(length, device=ends.device) >= ends
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,17 @@ class Workload:
     def name(self) -> str:
         return Call(self.op, ()).name
 
-    def call(self, dtype: torch.dtype, device: torch.device) -> Call:
-        arguments = self.arguments(Data(dtype, device))
-        return Call.of(self.op, arguments).map(lambda tensor: tensor.to(device))
+    def call(self, dtype: torch.dtype, device: torch.device, draws_on: torch.device = _CPU) -> Call:
+        arguments = self.arguments(Data(dtype, device, draws_on))
+        return Call.of(self.op, arguments).map(lambda tensor: _moved(tensor, device))
+
+
+def _moved(tensor: Tensor, device: torch.device) -> Tensor:
+    """With its strides: `Tensor.to` makes an expanded index dense, which takes another kernel."""
+    if tensor.device.type == device.type:
+        return tensor
+    stored = tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.itemsize], [1], 0)
+    return stored.to(device).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
 def _write_back(d: Data) -> tuple[Any, ...]:
