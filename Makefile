@@ -58,7 +58,8 @@ test-paddle: build $(if $(PADDLE_PYTHON),,.venv-paddle/.installed)
 
 # See docs/cuda.md. Building is one of its stages.
 gpu-check: $(ENVIRONMENT)
-	$(PYTHON) tools/gpu_check.py $(if $(STAGES),--stages $(STAGES)) $(if $(RESULTS),--results $(RESULTS))
+	$(PYTHON) -m tools.gpu_check $(if $(STAGES),--stages $(STAGES)) \
+	  $(if $(RESULTS),--results "$(RESULTS)") $(ARGS)
 
 bench: build
 	$(PYTHON) -m bench.peers $(ARGS)

@@ -1,28 +1,30 @@
 """Time bten beside aten on inputs far larger than a GPU's cache, against the speed of a copy.
 
 GB/s counts each operand and the result once, whether or not all of it is touched. Prints
-JSON. Exits 1 if a result is wrong; a missed target is only reported.
+JSON. Exits 1 if a row is wrong or raises; a missed target is only reported.
 """
 
 import argparse
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import row_log
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import bfloat16, float8_e4m3fn, float16, float32, int32, int64, uint8
 
 from bten._check import report
 from bten._check.call import Call, tensors_in
-from bten._check.measure import measure, median_seconds
-from bten._check.workloads import Data, Workload
+from bten._check.measure import difference, median_seconds, times
+from bten._check.workloads import Data
 from bten._dtypes import dtype_name
 
 ROW = 1024
 STREAMING = 0.85
+# At full size, the oracle would take longer than the timing.
+CHECKED_ELEMENTS = 1 << 22
 
 Arguments = Callable[[Data, int], tuple[Any, ...]]  # given the number of elements
 
@@ -35,6 +37,13 @@ class Goal:
     arguments: Arguments
     speedup: float = 0.95
     share_of_copy: float = 0.0
+
+    @property
+    def label(self) -> report.Label:
+        return report.Label("bandwidth", self.op, self.purpose, dtype_name(self.dtype))
+
+    def call(self, elements: int, device: torch.device) -> Call:
+        return Call.of(self.op, self.arguments(Data(self.dtype, device, draws_on=device), elements))
 
 
 def _flat(d: Data, n: int) -> tuple[Any, ...]:
@@ -65,8 +74,9 @@ GOALS = (
     Goal("masked_select", "half", float32, lambda d, n: (d.values(n), d.mask(0.5, n)), 2),
     Goal("masked_select", "few", float16, lambda d, n: (d.values(n), d.mask(0.02, n)), 2),
     Goal("index.Tensor", "by mask", float32, lambda d, n: (d.values(n), [d.mask(0.5, n)]), 2),
+    # aten moves whole rows at the speed of a copy too.
     Goal("index.Tensor", "rows by mask", bfloat16,
-         lambda d, n: (d.values(n // ROW, ROW), [d.mask(0.5, n // ROW)]), 2),
+         lambda d, n: (d.values(n // ROW, ROW), [d.mask(0.5, n // ROW)])),
     Goal("masked_scatter_", "half", float32,
          lambda d, n: (d.values(n), d.mask(0.5, n), d.values(n)), 2),
     Goal("masked_scatter_", "rows", bfloat16,
@@ -103,7 +113,8 @@ GOALS = (
     Goal("mul.Tensor", "by a mask", float32, lambda d, n: (d.values(n), d.mask(0.5, n))),
     Goal("sum.dim_IntList", "triples", int32, lambda d, n: (d.values(n // 3, 3), [1])),
     Goal("reshape", "transposed", float32, lambda d, n: (d.values(ROW, n // ROW).t(), [-1])),
-    Goal("cat", "columns", float16, lambda d, n: ([d.values(n // ROW, ROW // 2)] * 2, 1)),
+    Goal("cat", "columns", float16,
+         lambda d, n: ([d.values(n // ROW, ROW // 2) for _ in range(2)], 1)),
 )
 # fmt: on
 
@@ -120,16 +131,14 @@ def _bytes_moved(call: Call) -> int:
     return sum(tensor.nbytes for tensor in tensors_in((call.args, result)))
 
 
-def _row(goal: Goal, options: argparse.Namespace, copy_rate: float) -> dict[str, Any]:
-    workload = Workload(
-        goal.op, goal.purpose, goal.dtype, lambda d: goal.arguments(d, options.elements)
-    )
-    call = workload.call(goal.dtype, options.device)
-    measured = measure(call, options.device, options.seconds)
+def _row(goal: Goal, options: argparse.Namespace, copy_rate: float) -> row_log.Fields:
+    device = options.device
+    fault = difference(goal.call(min(options.elements, CHECKED_ELEMENTS), device), device)
+    call = goal.call(options.elements, device)
+    measured = replace(times(call, device, options.seconds), mismatch=fault)
     rate = _bytes_moved(call) / measured.bten_seconds
     fast_enough = measured.speedup is None or measured.speedup >= goal.speedup
-    row = report.Row("bandwidth", goal.op, goal.purpose, dtype_name(goal.dtype), measured)
-    return report.row_as_dict(row) | {
+    return report.row_as_dict(goal.label.with_result(measured)) | {
         "gb_per_second": rate / 1e9,
         "share_of_copy": rate / copy_rate,
         "target": {"speedup": goal.speedup, "share_of_copy": goal.share_of_copy},
@@ -138,22 +147,14 @@ def _row(goal: Goal, options: argparse.Namespace, copy_rate: float) -> dict[str,
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda")
+    parser = row_log.parser(__doc__, seconds=0.2)
     parser.add_argument("--elements", type=int, default=1 << 26, help="in a typical operand")
-    parser.add_argument("--seconds", type=float, default=0.5, help="of timing for each row")
-    options = parser.parse_args()
+    options = row_log.parse(parser)
 
     copy_rate = _copy_rate(options.elements, options.device, options.seconds)
-    goals = track(GOALS, "Timing", console=Console(stderr=True), auto_refresh=False)
-    rows = [_row(goal, options, copy_rate) for goal in goals]
-    report.print_json(
-        environment=report.environment(),
-        device=str(options.device),
-        copy_gb_per_second=copy_rate / 1e9,
-        results=rows,
-    )
-    return int(not all(row["agrees"] for row in rows))
+    jobs = [(goal.label, partial(_row, goal, options, copy_rate)) for goal in GOALS]
+    rows = row_log.measured(jobs, options)
+    return row_log.print_json(rows, options, copy_gb_per_second=copy_rate / 1e9)
 
 
 if __name__ == "__main__":

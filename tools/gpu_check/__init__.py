@@ -1,0 +1,1 @@
+"""`make gpu-check`. Only its children import torch, so no fault of the GPU can stop the report."""
