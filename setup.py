@@ -37,7 +37,7 @@ CSRC = Path("csrc")
 # The levels of csrc/cpu/target.h.
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
 # The files of csrc/cpu that are not kernels.
-COMPILED_ONCE = [CSRC / "cpu/dispatch.cpp", CSRC / "cpu/processor.cpp", CSRC / "cpu/threads.cpp"]
+COMPILED_ONCE = [CSRC / f"cpu/{name}.cpp" for name in ("dispatch", "fork", "processor", "threads")]
 
 PACKAGE = Path(__file__).parent / "python/bten"  # it cannot be imported until it is built
 ARCHITECTURES = runpy.run_path(str(PACKAGE / "_architectures.py"))

@@ -1,21 +1,13 @@
 #include "cpu/threads.h"
 
 #include <ATen/Parallel.h>
-#include <pthread.h>
+
+#include "cpu/fork.h"
 
 namespace bten::cpu {
 
-namespace {
-
-// OpenMP's threads do not survive a fork, and a child that waits for them hangs.
-bool is_forked = false;
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
-
-}  // namespace
-
 int available_threads() {
-  return is_forked || at::in_parallel_region() ? 1 : at::get_num_threads();
+  return may_have_dead_pool() || at::in_parallel_region() ? 1 : at::get_num_threads();
 }
 
 void run_tasks(int count, void (*task)(const void*, int), const void* state) {

@@ -13,7 +13,7 @@ constexpr int64_t divide_up(int64_t count, int64_t step) {
   return (count + step - 1) / step;
 }
 
-// 1 inside a parallel region, and in a forked child.
+// 1 inside a parallel region, and where a fork may have killed the pool.
 int available_threads();
 
 void run_tasks(int count, void (*task)(const void* state, int number), const void* state);
