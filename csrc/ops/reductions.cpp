@@ -1,6 +1,7 @@
 // sum, mean and dot.
 #include "ops/fill_value.h"
 #include "ops/loops.h"
+#include "ops/mapping.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
 
@@ -29,6 +30,16 @@ ScalarType result_type(const Launch& launch, Kind kind, const Tensor& self,
   BTEN_CHECK(launch, false, why);
 }
 
+// The dtype that each term is cast to. A sum rounds its terms to the result's, as aten's does, and
+// a mean rounds only its result.
+ScalarType term_type(const Launch& launch, Kind kind, ScalarType input, ScalarType result) {
+  if (kind == Kind::Sum) {
+    // Integers widen to int64 in the accumulator anyway, so that cast needs no pass of its own.
+    return result == at::kLong && at::isIntegralType(input, true) ? input : result;
+  }
+  return input == result ? result : compute_type(launch, result);
+}
+
 template <Kind Which>
 Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdim,
                    std::optional<ScalarType> dtype) {
@@ -50,12 +61,10 @@ Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
     return out;
   }
 
-  // Integers widen to int64 in the accumulator anyway, so that cast needs no pass of its own.
-  const bool widens = type == at::kLong && at::isIntegralType(self.scalar_type(), true);
   ReducePlan plan{.out = bytes_to_write(out),
                   .a = bytes_to_read(self),
                   .in_dtype = launch.dtype(self),
-                  .dtype = widens ? launch.dtype(self) : out_dtype,
+                  .dtype = launch.dtype(term_type(launch, Which, self.scalar_type(), type)),
                   .out_dtype = out_dtype,
                   .mean = Which == Kind::Mean};
   const ByteStrides strides(self, self.dim());

@@ -101,7 +101,9 @@ def _reduction(call: Call) -> Tensor:
     dtype = call.args[0].dtype
     if call.name == "sum" and dtype not in INEXACT:
         dtype = torch.int64
-    return _in_widest(call, call.kwargs.get("dtype") or dtype)
+    dtype = call.kwargs.get("dtype") or dtype
+    # A sum rounds its terms to the dtype. A mean rounds them to no less than float32.
+    return _in_widest(call, wider(dtype) if call.name == "mean" else dtype).to(dtype)
 
 
 def _unsigned_quotient(call: Call, dtype: torch.dtype) -> Tensor:
