@@ -32,6 +32,8 @@ class Context {
 
   // Two elements of the output may share an address, as in an expanded or unfolded view.
   bool output_overlaps_itself = false;
+  // A result that is usually new memory is the caller's, so a fault has to leave it as it was.
+  bool result_is_callers = false;
   // torch.use_deterministic_algorithms is on. The CPU is deterministic either way.
   bool deterministic = false;
 

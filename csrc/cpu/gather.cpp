@@ -57,6 +57,7 @@ bool gather_share(Share& share, Move move) {
 }  // namespace
 
 void gather(const IndexPlan& plan, Context& context) {
+  if (context.result_is_callers) check_indices(plan, context);
   const int threads = threads_for(cost_of(plan), std::numeric_limits<int>::max());
   std::atomic<bool> bad = false;
   parallel_tasks(threads, [&](int part) {

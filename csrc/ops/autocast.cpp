@@ -4,6 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "ops/arguments.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -23,6 +24,7 @@ class AutocastKernel final : public c10::OperatorKernel {
       const bool eligible = autocast::is_eligible(arguments.front().toTensor(), device_);
       if (eligible && arguments.back().isNone()) arguments.back() = at::kFloat;
     } else {
+      check_storages(op.schema(), arguments);
       const at::ScalarType type = target(arguments);
       for (c10::IValue& value : arguments) {
         value = map_tensors(value, [&](const at::Tensor& tensor) {

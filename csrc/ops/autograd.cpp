@@ -11,6 +11,7 @@
 
 #include "ops/arguments.h"
 #include "ops/shapes.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -230,6 +231,7 @@ class AutogradKernel final : public c10::OperatorKernel {
       op.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
     };
     if (!needs_grad && !needs_tangent) return run();
+    check_storages(op.schema(), arguments);  // recording may copy them
     TORCH_CHECK(!formulas_.has_out, "bten::", formulas_.functional,
                 "(): functions with out=... arguments don't support automatic differentiation, but "
                 "one of the arguments requires grad.");

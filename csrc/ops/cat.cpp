@@ -1,6 +1,7 @@
 // cat.
 #include "ops/loops.h"
 #include "ops/mapping.h"
+#include "ops/out_argument.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
 
@@ -91,7 +92,8 @@ Tensor cat(at::TensorList tensors, int64_t dim) {
     sizes[dim] = checked_sum(sizes[dim], own[dim]);
   }
   if (sizes.empty()) return launch.allocate({0}, type);
-  Tensor out = launch.allocate(sizes, format_strides(launch, sizes, common_format(tensors)), type);
+  Tensor out =
+      allocate_result(launch, sizes, format_strides(launch, sizes, common_format(tensors)), type);
   if (launch.must_fill(out)) join(launch, out, tensors, dim);
   return out;
 }

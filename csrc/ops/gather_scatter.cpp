@@ -5,6 +5,7 @@
 #include "ops/copies.h"
 #include "ops/index_planner.h"
 #include "ops/loops.h"
+#include "ops/out_argument.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
@@ -71,7 +72,7 @@ Tensor gather(const Tensor& self, int64_t dim, const Tensor& index, bool /*spars
   Launch launch("gather", self);
   dim = launch.wrap_dim(dim, self.dim());
   check_index(launch, self, dim, index);
-  Tensor out = launch.allocate(index.sym_sizes(), self.scalar_type());
+  Tensor out = allocate_result(launch, index.sym_sizes(), self.scalar_type());
   if (!launch.must_fill(out)) return out;
   IndexPlanner planner(launch, self);
   describe(planner, self, dim, index, out);

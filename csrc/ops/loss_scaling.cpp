@@ -70,6 +70,7 @@ void update_scale_out(const Tensor& self, const Tensor& tracker, const Tensor& f
   step.launch.check_same_dtype(self, out, "out");
   step.launch.check_device(out, "out");
   resize_output(out, self.sym_sizes(), contiguous_strides(self.sym_sizes()));
+  check_writable(step.launch, out, IfExpanded::Refuse);
   step.write(out, tracker);
 }
 

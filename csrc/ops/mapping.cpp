@@ -75,7 +75,14 @@ void cast_into(Launch& launch, const Tensor& to, const Tensor& from) {
 }
 
 void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides) {
-  if (at::native::resize_output_symint(out, sizes)) out.as_strided__symint(sizes, strides);
+  const Sizes old_sizes(out.sym_sizes()), old_strides(out.sym_strides());
+  try {
+    if (at::native::resize_output_symint(out, sizes)) out.as_strided__symint(sizes, strides);
+  } catch (...) {
+    // torch may change the sizes before it finds that the storage cannot grow.
+    out.unsafeGetTensorImpl()->set_sizes_and_strides(old_sizes, old_strides);
+    throw;
+  }
 }
 
 Tensor Mapping::into_new(Launch& launch) const {
@@ -92,21 +99,31 @@ void Mapping::into(Launch& launch, const Tensor& out) const {
   BTEN_CHECK(launch, c10::canCast(result, out.scalar_type()), "result type ", result,
              " can't be cast to the desired output type ", out.scalar_type());
   const Sizes sizes = result_sizes(launch, self, other);
+  Overlap overlap = Overlap::RefusePartial;
   if (out.is_same(self) || out.is_same(second)) {
     BTEN_CHECK(launch, expect_equal(out.sym_sizes(), sizes), "output with shape ", out.sym_sizes(),
                " doesn't match the broadcast shape ", SymIntArrayRef(sizes));
   } else if (!surely_equal(out.sym_sizes(), sizes)) {
-    // A zero divisor has to raise while `out` is still as it was.
-    const bool may_raise =
+    // Whatever can raise has to do so while `out` is still as it was. That includes an overlap that
+    // aten would see, though not one that the resizing makes.
+    launch.check_supported(out);
+    for (const Tensor* input : {&self, &second}) {
+      if (!input->defined()) continue;
+      launch.check_supported(*input);
+      launch.is_host_scalar(*input, input == &self ? "self" : "other");
+      apart_from(launch, out, *input, overlap);
+    }
+    launch.dtype(dtype);
+    const bool may_divide_by_zero =
         (op == MapOp::DivTrunc || op == MapOp::DivFloor) && at::isIntegralType(dtype, true);
-    const Tensor quotient = may_raise ? into_new(launch) : Tensor();
+    const Tensor quotient = may_divide_by_zero ? into_new(launch) : Tensor();
     resize_output(out, sizes, elementwise_strides(sizes, dtype, self, second));
-    if (may_raise) return cast_into(launch, out, quotient);
+    if (may_divide_by_zero) return cast_into(launch, out, quotient);
+    overlap = Overlap::Copy;
   }
   check_writable(launch, out, IfExpanded::Refuse);
-  const Tensor a = apart_from(launch, out, self, Overlap::RefusePartial);
-  const Tensor b =
-      second.defined() ? apart_from(launch, out, second, Overlap::RefusePartial) : second;
+  const Tensor a = apart_from(launch, out, self, overlap);
+  const Tensor b = second.defined() ? apart_from(launch, out, second, overlap) : second;
   Mapping{op, dtype, a, b.defined() ? Operand(b) : other, {constants[0], constants[1]}, result}.run(
       launch, out);
 }

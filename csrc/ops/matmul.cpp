@@ -8,6 +8,7 @@
 #include "ops/loops.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -39,6 +40,7 @@ Sizes check_operands(const Launch& launch, const Tensor& a, const Tensor& b) {
              "both arguments need to be at least 1D, but they are ", a.dim(), "D and ", b.dim(),
              "D");
   launch.check_same_dtype(a, b, "other");
+  launch.check_device(b, "other");
   BTEN_CHECK(launch, expect_equal(a.sym_size(-1), b.sym_size(b.dim() > 1 ? -2 : -1)), "shapes ",
              a.sym_sizes(), " and ", b.sym_sizes(), " cannot be multiplied");
   return broadcast(launch, batch_of(a), batch_of(b));
@@ -74,7 +76,6 @@ Tensor gemm(const Tensor& a, const Tensor& b) {
                  a.scalar_type() != at::kDouble,
              "_gemm cannot take these operands; call matmul");
   Sizes sizes = check_operands(launch, a, b);
-  launch.check_device(b, "other");
   if (!launch.is_meta() && is_for_bfloat16_hardware(a, b)) return at::matmul(a, b).contiguous();
   sizes.append({a.sym_size(-2), b.sym_size(-1)});
   Tensor out = launch.allocate(sizes, a.scalar_type());
@@ -106,6 +107,8 @@ Tensor gemm(const Tensor& a, const Tensor& b) {
 Tensor matmul(const Tensor& self, const Tensor& other) {
   const Launch launch("matmul", self);
   Sizes sizes = check_operands(launch, self, other);
+  check_storage("matmul", "self", self);
+  check_storage("matmul", "other", other);
   if (always_uses_blas(self)) return at::matmul(self, other).resolve_conj();
   if (self.is_complex()) {
     const auto widened = [](const Tensor& x) { return call("cast", x, at::kComplexFloat); };

@@ -4,6 +4,7 @@
 
 #include "ops/copies.h"
 #include "ops/loops.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -21,6 +22,13 @@ bool may_overlap_itself(const Tensor& tensor) {
   return false;
 }
 
+bool are_same_elements(const Tensor& a, const Tensor& b) {
+  return a.const_data_ptr() == b.const_data_ptr() && a.scalar_type() == b.scalar_type() &&
+         a.sizes() == b.sizes() && a.strides() == b.strides();
+}
+
+}  // namespace
+
 // By address, because separate storages can wrap one buffer.
 bool spans_meet(const Tensor& a, const Tensor& b) {
   if (a.numel() == 0 || b.numel() == 0 || a.device() != b.device()) return false;
@@ -29,14 +37,8 @@ bool spans_meet(const Tensor& a, const Tensor& b) {
   return x < y ? y - x < span_bytes(a) : x - y < span_bytes(b);
 }
 
-bool are_same_elements(const Tensor& a, const Tensor& b) {
-  return a.const_data_ptr() == b.const_data_ptr() && a.scalar_type() == b.scalar_type() &&
-         a.sizes() == b.sizes() && a.strides() == b.strides();
-}
-
-}  // namespace
-
 void check_writable(Launch& launch, const Tensor& out, IfExpanded response) {
+  check_storage(launch.name(), "the output", out);
   if (!launch.must_fill(out) || out.is_non_overlapping_and_dense()) return;
   if (at::has_internal_overlap(out) == at::MemOverlap::Yes) {
     BTEN_CHECK(

@@ -6,6 +6,9 @@
 
 namespace bten::ops {
 
+// Whether the stretches of memory that two tensors reach share a byte.
+bool spans_meet(const Tensor& a, const Tensor& b);
+
 enum class IfExpanded { Refuse, Warn };
 
 // Call before writing to a tensor that the caller supplied.

@@ -7,6 +7,7 @@
 
 #include "ops/arguments.h"
 #include "ops/autograd.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -49,6 +50,19 @@ class CallTwin final : public c10::OperatorKernel {
   c10::OperatorHandle twin_;
 };
 
+class DeviceKernel final : public c10::OperatorKernel {
+ public:
+  explicit DeviceKernel(c10::KernelFunction driver) : driver_(std::move(driver)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+    check_storages(op.schema(), arguments_of(op, *stack));
+    driver_.callBoxed(op, keys, stack);
+  }
+
+ private:
+  c10::KernelFunction driver_;
+};
+
 // Like aten, this counts the main output alone as modified.
 void bump_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const c10::IValue written = arguments_of(op, *stack)[result_position(op.schema())];
@@ -64,13 +78,15 @@ void bump_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack
                   [](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
 }
 
-// torch's own fallback for conjugate and negative views needs a returned tensor to copy back.
+// torch's own fallback for conjugate and negative views needs a returned tensor to copy back, and
+// reads a freed storage.
 void resolve_views(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
   std::vector<std::pair<at::Tensor, at::Tensor>> written;
   const c10::Argument* argument = op.schema().arguments().data();
   for (c10::IValue& value : arguments_of(op, *stack)) {
     value = map_tensors(value, [&](const at::Tensor& view) {
       if (!view.is_conj() && !view.is_neg()) return view;
+      check_storage(op.schema().name(), argument->name(), view);
       at::Tensor resolved = view.clone();
       if (is_written(*argument)) written.emplace_back(view, resolved);
       return resolved;
@@ -85,22 +101,26 @@ void resolve_views(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* st
 }
 
 void register_kernels(torch::Library& library, const c10::FunctionSchema& schema,
-                      const std::string& functional, CppFunction (*driver)(),
-                      const Traits& traits) {
+                      const std::string& functional, const Driver& driver, const Traits& traits) {
   const std::string name = with_overload(schema.name(), schema);
   const auto add = [&](DispatchKey key, CppFunction kernel) {
     library.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
   };
-  add(DispatchKey::CPU, driver());
-  add(DispatchKey::CUDA, driver());
-  if (!traits.size_depends_on_data) add(DispatchKey::Meta, driver());
+  const auto difference =
+      c10::findSchemaDifferences(schema.cloneWithRealTypes(driver.kernel.isValidSymUnboxed()),
+                                 driver.signature.cloneWithRealTypes());
+  TORCH_CHECK(!difference, "bten::", name, ": the driver does not fit the schema: ", *difference);
+  for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {
+    if (key == DispatchKey::Meta && traits.size_depends_on_data) continue;
+    add(key, CppFunction::makeFromBoxedFunctor(std::make_unique<DeviceKernel>(driver.kernel)));
+  }
+  add(DispatchKey::Conjugate, CppFunction::makeFromBoxedFunction<resolve_views>());
+  add(DispatchKey::Negative, CppFunction::makeFromBoxedFunction<resolve_views>());
   add(DispatchKey::Autograd, traits.derivative != nullptr
                                  ? autograd_kernel(schema, functional, *traits.derivative)
                                  : CppFunction::makeFallthrough());
   if (schema.is_mutable()) {
     add(DispatchKey::ADInplaceOrView, CppFunction::makeFromBoxedFunction<bump_version>());
-    add(DispatchKey::Conjugate, CppFunction::makeFromBoxedFunction<resolve_views>());
-    add(DispatchKey::Negative, CppFunction::makeFromBoxedFunction<resolve_views>());
   }
   for (const auto& [device, policy] :
        {std::pair{c10::kCPU, traits.cpu_autocast}, std::pair{c10::kCUDA, traits.cuda_autocast}}) {
@@ -127,7 +147,7 @@ at::Tensor call_with(std::string_view name, Stack arguments) {
   return arguments.empty() ? at::Tensor() : std::move(arguments.front()).toTensor();
 }
 
-void define_with(torch::Library& library, const std::string& text, CppFunction (*driver)(),
+void define_with(torch::Library& library, const std::string& text, const Driver& driver,
                  const Traits& traits) {
   const c10::FunctionSchema schema = torch::schema(text.c_str());
   std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};

@@ -24,14 +24,23 @@ struct Traits {
   bool size_depends_on_data = false;
 };
 
-void define_with(torch::Library& library, const std::string& schema, torch::CppFunction (*driver)(),
+// The function that serves CPU, CUDA and Meta, and the schema that its C++ signature implies.
+struct Driver {
+  c10::KernelFunction kernel;
+  c10::FunctionSchema signature;
+};
+
+void define_with(torch::Library& library, const std::string& schema, const Driver& driver,
                  const Traits& traits);
 
-// `Driver` serves CPU, CUDA and Meta. If the schema writes to an argument, it returns nothing.
-template <auto Driver>
+// If the schema writes to an argument, `Function` returns nothing.
+template <auto Function>
 void define(torch::Library& library, const std::string& schema, const Traits& traits = {}) {
-  define_with(
-      library, schema, [] { return torch::CppFunction(TORCH_FN(Driver)); }, traits);
+  using Signature = std::remove_pointer_t<decltype(Function)>;
+  define_with(library, schema,
+              {c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(Function)),
+               c10::inferFunctionSchemaFlattenedReturns<Signature>()},
+              traits);
 }
 
 // `Function` only calls other operators, which bring their derivatives, Meta kernels and vmap

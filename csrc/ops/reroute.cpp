@@ -1,6 +1,5 @@
 // The drop-in: replaces aten's device kernels, below autograd, by way of ops/routes.h. Destroying
 // the library that holds the replacements brings the originals back.
-#include <ATen/MemoryOverlap.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
@@ -10,9 +9,10 @@
 
 #include "ops/arguments.h"
 #include "ops/call.h"
-#include "ops/mapping.h"
-#include "ops/overlap.h"
+#include "ops/launch.h"
+#include "ops/out_argument.h"
 #include "ops/routes.h"
+#include "ops/storage.h"
 
 namespace bten::ops {
 
@@ -79,8 +79,7 @@ class Detour {
     const std::span<c10::IValue> arguments = arguments_of(aten_, *stack);
     std::optional<c10::IValue> result;
     const bool wanted = !bypassed && (insists || !on_standby.load(std::memory_order_relaxed));
-    if (wanted && (route_.adapt == nullptr || route_.adapt(arguments)) &&
-        has_plain_tensors(arguments)) {
+    if (wanted && (route_.accepts == nullptr || route_.accepts(arguments))) {
       result = try_bten(arguments);
     }
     if (!result) return original_(aten_, keys, stack);
@@ -92,33 +91,33 @@ class Detour {
  private:
   std::optional<c10::IValue> try_bten(std::span<const c10::IValue> arguments) const {
     const bool has_out = aten_.schema().arguments().back().is_out();
-    Stack stack(arguments.begin(), arguments.begin() + std::ssize(bten_.schema().arguments()));
+    Stack stack(arguments.begin(), arguments.end());
     try {
-      bten_.callBoxedForDispatchKey(key_, stack);
+      if (route_.rewrite != nullptr) route_.rewrite(stack);
+      if (!has_plain_tensors(stack)) return std::nullopt;
+      stack.resize(bten_.schema().arguments().size());
+      const auto run = [&] { bten_.redispatchBoxed(c10::DispatchKeySet(key_), &stack); };
+      if (has_out && !bten_.schema().is_mutable()) {
+        const Tensor& out = arguments.back().toTensor();
+        const OutOffer offer(out, stack);
+        run();
+        if (!deliver(route_.name.c_str(), std::move(stack.front()).toTensor(), out)) {
+          return std::nullopt;
+        }
+      } else {
+        run();
+      }
     } catch (const c10::NotImplementedError&) {
       return std::nullopt;
     } catch (const c10::Error&) {
-      // aten has the last word on an error, unless it could write something before raising.
+      // aten has the last word on an error, unless it could write something before raising, or
+      // would read a freed storage.
       if (aten_.schema().is_mutable()) throw;
+      check_storages(aten_.schema(), arguments);
       return std::nullopt;
     }
-    if (stack.empty()) return has_out ? arguments.back() : arguments.front();
-    if (!has_out) return std::move(stack.front());
-    if (!copy_out(stack.front().toTensor(), arguments.back().toTensor())) return std::nullopt;
-    return arguments.back();
-  }
-
-  // False if `out` cannot take the result, which is for aten to explain.
-  bool copy_out(const Tensor& result, const Tensor& out) const {
-    if (out.scalar_type() != result.scalar_type() || out.device() != result.device() ||
-        at::has_internal_overlap(out) == at::MemOverlap::Yes) {
-      return false;
-    }
-    Launch launch(route_.name.c_str(), out);
-    resize_output(out, result.sym_sizes(), result.sym_strides());
-    check_writable(launch, out, IfExpanded::Refuse);
-    cast_into(launch, out, result);
-    return true;
+    if (has_out) return arguments.back();
+    return stack.empty() ? arguments.front() : std::move(stack.front());
   }
 
   const Route& route_;
@@ -129,7 +128,7 @@ class Detour {
 
 // The kernels hold no state of their own, so that one which another thread is still running
 // outlives its removal.
-constexpr size_t kMostRoutes = 80, kDevices = 2;
+constexpr size_t kMostRoutes = 128, kDevices = 2;
 std::array<Detour*, kMostRoutes * kDevices> detours;
 
 template <size_t Slot>

@@ -5,13 +5,16 @@
 #include <ATen/core/Tensor.h>
 
 #include "ops/arguments.h"
+#include "ops/call.h"
+#include "ops/out_argument.h"
 
 namespace bten::ops {
 
 namespace {
 
 using at::Tensor;
-using Arguments = std::span<c10::IValue>;
+using Arguments = std::span<const c10::IValue>;
+using torch::jit::Stack;
 
 // bten takes int32 here, but aten's refusal has to stay.
 template <int Position>
@@ -35,17 +38,66 @@ bool has_elements(Arguments arguments) {
   return arguments[0].toTensor().numel() != 0;
 }
 
+// aten refuses most inputs that lie in the `out` of a gather or a cat.
+template <Route::Accepts Also = nullptr>
+bool is_apart_from_out(Arguments arguments) {
+  if constexpr (Also != nullptr) {
+    if (!Also(arguments)) return false;
+  }
+  return !meets_any(arguments.back().toTensor(), arguments.first(arguments.size() - 1));
+}
+
 // embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)
 bool ignores_frequency(Arguments arguments) {
   return !arguments[4].toBool() && arguments[0].toTensor().dim() > 0;
 }
 
-// `sum.IntList_out` and `mean.out` add in the dtype of `out`, unless they are given that one.
-bool takes_dtype_from_out(Arguments arguments) {
+// `sum.IntList_out` and `mean.out` add in the dtype of `out`, and refuse to be given another.
+bool agrees_with_out(Arguments arguments) {
   const at::ScalarType type = arguments.back().toTensor().scalar_type();
-  c10::IValue& dtype = arguments[3];
-  if (dtype.isNone()) dtype = type;
-  return dtype.toScalarType() == type;
+  return arguments[3].toOptional<at::ScalarType>().value_or(type) == type;
+}
+
+void take_dtype_from_out(Stack& arguments) {
+  arguments[3] = arguments.back().toTensor().scalar_type();
+}
+
+// floor_divide(self, other)
+void round_down(Stack& arguments) {
+  arguments.insert(arguments.begin() + 2, "floor");
+}
+
+// rsub(self, other, alpha)
+void swap_operands(Stack& arguments) {
+  std::swap(arguments[0], arguments[1]);
+}
+
+// scatter(self, dim, index, src or value, reduce)
+bool scatters_by_adding(Arguments arguments) {
+  return arguments[4].toStringView() == "add" && has_elements(arguments);
+}
+
+void expand_value(Stack& arguments) {
+  if (arguments[3].isTensor()) return;
+  arguments[3] = arguments[0].toTensor().new_full({2}, arguments[3].toScalar())[0].expand(
+      arguments[2].toTensor().sizes());
+}
+
+// scatter_reduce(self, dim, index, src, reduce, include_self)
+bool reduces_by_adding(Arguments arguments) {
+  return arguments[4].toStringView() == "sum" && arguments[5].toBool() && has_elements(arguments);
+}
+
+// aten's dot and vdot take conjugate views as they are.
+template <bool ConjugatesFirst>
+void resolve_conjugates(Stack& arguments) {
+  for (const int i : {0, 1}) {
+    const Tensor& vector = arguments[i].toTensor();
+    if (!vector.is_complex()) continue;
+    const bool conjugates = vector.is_conj() != (ConjugatesFirst && i == 0);
+    const Tensor stored = vector.is_conj() ? vector.conj() : vector;
+    arguments[i] = conjugates ? call("conj_physical", stored) : stored;
+  }
 }
 
 // _to_copy(self, dtype, layout, device, pin_memory, non_blocking, memory_format)
@@ -65,14 +117,14 @@ bool rearranges(Arguments arguments) {
          !arguments[0].toTensor().is_contiguous();
 }
 
-// mm or bmm, of a dtype that bten never hands back to torch's BLAS.
-template <int Rank>
+// mv, mm or bmm, of a dtype that bten never hands back to torch's BLAS.
+template <int Rank, int OtherRank = Rank>
 bool is_own_product(Arguments arguments) {
   const Tensor &a = arguments[0].toTensor(), &b = arguments[1].toTensor();
   const at::ScalarType type = a.scalar_type();
   const bool is_own =
       at::isIntegralType(type, true) || at::isFloat8Type(type) || (type == at::kHalf && a.is_cpu());
-  return is_own && a.dim() == Rank && b.dim() == Rank && (Rank == 2 || a.size(0) == b.size(0));
+  return is_own && a.dim() == Rank && b.dim() == OtherRank && (Rank == 2 || a.size(0) == b.size(0));
 }
 
 class Table {
@@ -81,15 +133,15 @@ class Table {
   enum Forms { Functional = 0, InPlace = 1, Out = 2, CopiedOut = 4 };
 
   void add(const std::string& name, const std::string& overload, int forms,
-           Route::Adapt adapt = nullptr) {
+           Route::Accepts accepts = nullptr) {
     const std::string dotted = overload.empty() ? "" : "." + overload;
     const std::string out = name + (overload == "Tensor_mode" ? ".out_mode" : ".out");
-    rows.push_back({name, name + dotted, name + dotted, adapt});
+    rows.push_back({name, name + dotted, name + dotted, accepts});
     if (forms & InPlace) {
-      rows.push_back({name, name + "_" + dotted, "_write_" + name + "_" + dotted, adapt});
+      rows.push_back({name, name + "_" + dotted, "_write_" + name + "_" + dotted, accepts});
     }
-    if (forms & Out) rows.push_back({name, out, "_write_" + out, adapt});
-    if (forms & CopiedOut) rows.push_back({name, out, name + dotted, adapt});
+    if (forms & Out) rows.push_back({name, out, "_write_" + out, accepts});
+    if (forms & CopiedOut) rows.push_back({name, out, name + dotted, accepts});
   }
 
   std::vector<Route> rows;
@@ -105,11 +157,31 @@ std::vector<Route> list_routes() {
       {"index_copy", "index_copy_", "_write_strict_index_copy_", has_int64_index<2>},
       {"index_add", "embedding_dense_backward", "_embedding_gradient", ignores_frequency},
       {"sum", "sum.dim_IntList", "sum.dim_IntList"},
-      {"sum", "sum.IntList_out", "sum.dim_IntList", takes_dtype_from_out},
+      {"sum", "sum.IntList_out", "sum.dim_IntList", agrees_with_out, take_dtype_from_out},
       {"mean", "mean.dim", "mean.dim"},
-      {"mean", "mean.out", "mean.dim", takes_dtype_from_out},
+      {"mean", "mean.out", "mean.dim", agrees_with_out, take_dtype_from_out},
       {"cast", "_to_copy", "cast", only_changes_dtype},
       {"reshape", "clone", "_contiguous_copy", rearranges},
+      {"index", "index.Tensor_out", "index.Tensor", is_apart_from_out<has_plain_indices>},
+      {"take", "take.out", "take", is_apart_from_out<has_int64_index<1>>},
+      {"sub", "rsub.Tensor", "sub.Tensor", nullptr, swap_operands},
+      {"div", "floor_divide", "div.Tensor_mode", nullptr, round_down},
+      {"div", "floor_divide_.Tensor", "_write_div_.Tensor_mode", nullptr, round_down},
+      {"div", "floor_divide.out", "_write_div.out_mode", nullptr, round_down},
+      {"scatter_add", "scatter.reduce", "scatter_add", scatters_by_adding},
+      {"scatter_add", "scatter.reduce_out", "scatter_add", scatters_by_adding},
+      {"scatter_add", "scatter_.reduce", "_write_scatter_add_", scatters_by_adding},
+      {"scatter_add", "scatter.value_reduce", "scatter_add", scatters_by_adding, expand_value},
+      {"scatter_add", "scatter.value_reduce_out", "scatter_add", scatters_by_adding, expand_value},
+      {"scatter_add", "scatter_.value_reduce", "_write_scatter_add_", scatters_by_adding,
+       expand_value},
+      {"scatter_add", "scatter_reduce.two", "scatter_add", reduces_by_adding},
+      {"scatter_add", "scatter_reduce.two_out", "scatter_add", reduces_by_adding},
+      {"scatter_add", "scatter_reduce_.two", "_write_scatter_add_", reduces_by_adding},
+      {"dot", "dot", "dot", nullptr, resolve_conjugates<false>},
+      {"dot", "vdot", "dot", nullptr, resolve_conjugates<true>},
+      {"matmul", "mv", "matmul", is_own_product<2, 1>},
+      {"matmul", "mv.out", "matmul", is_own_product<2, 1>},
       {"matmul", "mm", "_gemm", is_own_product<2>},
       {"matmul", "mm.out", "_gemm", is_own_product<2>},
       {"matmul", "bmm", "_gemm", is_own_product<3>},
@@ -123,9 +195,10 @@ std::vector<Route> list_routes() {
   table.add("masked_fill", "Scalar", InPlace);
   table.add("masked_fill", "Tensor", InPlace);
   table.add("masked_scatter", "", InPlace);
-  for (const char* name : {"flip", "masked_select", "index_select", "gather", "nonzero", "isnan",
-                           "isinf", "dot", "cat"}) {
+  for (const char* name : {"flip", "isnan", "isinf"}) table.add(name, "", Functional);
+  for (const char* name : {"masked_select", "index_select", "gather", "nonzero", "cat"}) {
     table.add(name, "", Functional);
+    table.rows.push_back({name, std::string(name) + ".out", name, is_apart_from_out<>});
   }
   for (const char* name : {"index_add", "scatter_add"}) {
     table.add(name, "", InPlace | CopiedOut, has_elements);

@@ -10,16 +10,18 @@
 namespace bten::ops {
 
 struct Route {
-  // False to leave the call to aten. It may spell out a default, since aten may get the arguments
-  // too. Those past the end of bten's schema are dropped afterwards.
-  using Adapt = bool (*)(std::span<c10::IValue> arguments);
+  using Accepts = bool (*)(std::span<const c10::IValue> arguments);
+  using Rewrite = void (*)(torch::jit::Stack& arguments);
 
   std::string name;  // what only= and exclude= call it
   std::string aten;
   // Returns the result or writes it where aten does. If aten has an `out` and this does not, its
-  // result is copied there.
+  // result is delivered there.
   std::string bten;
-  Adapt adapt = nullptr;
+  Accepts accepts = nullptr;  // false to leave the call to aten
+  // Turns a copy of aten's arguments into bten's. Those past the end of its schema are then
+  // dropped.
+  Rewrite rewrite = nullptr;
 };
 
 const std::vector<Route>& routes();

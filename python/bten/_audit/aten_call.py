@@ -78,6 +78,12 @@ def _embedding_gradient(gradient: Tensor, indices: Tensor, rows: int, padding: i
     return Call("index_add", (table, 0, indices[counted], gradient[counted]))
 
 
+def _as_scatter_add(table: Tensor, dim: int, index: Tensor, source: Tensor | float) -> Call:
+    if not isinstance(source, Tensor):
+        source = table.new_full(index.shape, source)
+    return Call("scatter_add", (table, dim, index, source))
+
+
 @dataclass(frozen=True)
 class AtenCall:
     op: OpOverload
@@ -129,8 +135,16 @@ class AtenCall:
             return Call("cast", (self.args[0], result))
         if name == "embedding_dense_backward":
             return _embedding_gradient(*self.args[:4])
-        if name in ("mm", "bmm"):
+        if name in ("mv", "mm", "bmm"):
             return Call("matmul", self.args)
+        if name == "rsub":
+            return Call("sub.Tensor", self.args[1::-1], self.kwargs)
+        if name == "vdot":
+            return Call("dot", (self.args[0].conj(), self.args[1]))
+        if name.startswith("floor_divide"):
+            return Call("div.Tensor_mode", self.args, {"rounding_mode": "floor"})
+        if name.removesuffix("_") in ("scatter", "scatter_reduce"):
+            return _as_scatter_add(*self.args[:4])
         outputs = {argument for _, argument in _written_arguments(self.op)}
         kwargs = {key: value for key, value in self.kwargs.items() if key not in outputs}
         if name in ("sum", "mean"):

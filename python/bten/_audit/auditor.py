@@ -45,6 +45,7 @@ _WRAPPERS = frozenset(
     (
         *("_unsafe_index", "_unsafe_index_put", "index_put", "index_fill", "put", "embedding"),
         *("masked_fill", "masked_scatter", "sum", "mean", "add", "sub", "mul", "div", "stack"),
+        *("rsub", "floor_divide", "dot", "vdot"),
     )
 )
 # torch hides these from a mode's calls, which would spoil kernels that make such views inside.

@@ -1,0 +1,80 @@
+#include "ops/out_argument.h"
+
+#include <ATen/MemoryOverlap.h>
+
+#include "ops/arguments.h"
+#include "ops/copies.h"
+#include "ops/mapping.h"
+#include "ops/overlap.h"
+#include "ops/shapes.h"
+#include "ops/storage.h"
+
+namespace bten::ops {
+
+namespace {
+
+thread_local const Tensor* offered_out = nullptr;
+
+// An `out` with no memory yet takes over the result's, where resizing would allocate it again.
+bool take_memory(const Tensor& out, const Tensor& result) {
+  c10::StorageImpl* to = out.storage().unsafeGetStorageImpl();
+  c10::StorageImpl* from = result.storage().unsafeGetStorageImpl();
+  if (out.numel() != 0 || out.storage_offset() != 0 || to->nbytes() != 0 || !to->resizable() ||
+      to->allocator() != from->allocator() || result.storage_offset() != 0) {
+    return false;
+  }
+  to->set_data_ptr_noswap(from->set_data_ptr({}));
+  to->set_nbytes(from->nbytes());
+  out.unsafeGetTensorImpl()->set_sizes_and_strides(result.sizes(), result.strides());
+  return true;
+}
+
+}  // namespace
+
+bool meets_any(const Tensor& out, std::span<const c10::IValue> inputs) {
+  bool meets = false;
+  for (const c10::IValue& value : inputs) {
+    for_each_tensor(value, [&](const Tensor& input) { meets |= spans_meet(out, input); });
+  }
+  return meets;
+}
+
+OutOffer::OutOffer(const Tensor& out, std::span<const c10::IValue> inputs) {
+  offered_out = meets_any(out, inputs) ? nullptr : &out;
+}
+
+OutOffer::~OutOffer() {
+  offered_out = nullptr;
+}
+
+Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, SymIntArrayRef strides,
+                       ScalarType type) {
+  const Tensor* out = std::exchange(offered_out, nullptr);
+  if (out == nullptr || out->scalar_type() != type || out->device() != launch.device() ||
+      !surely_equal(out->sym_sizes(), sizes) || !surely_equal(out->sym_strides(), strides)) {
+    return launch.allocate(sizes, strides, type);
+  }
+  check_storage(launch.name(), "out", *out);
+  launch.result_is_callers = true;
+  return *out;
+}
+
+Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, ScalarType type) {
+  return allocate_result(launch, sizes, contiguous_strides(sizes), type);
+}
+
+bool deliver(const char* name, const Tensor& result, const Tensor& out) {
+  if (result.is_same(out)) return true;
+  if (out.scalar_type() != result.scalar_type() || out.device() != result.device() ||
+      at::has_internal_overlap(out) == at::MemOverlap::Yes) {
+    return false;
+  }
+  if (out.sizes() != result.sizes() && take_memory(out, result)) return true;
+  Launch launch(name, out);
+  resize_output(out, result.sym_sizes(), result.sym_strides());
+  check_writable(launch, out, IfExpanded::Refuse);
+  copy_into(launch, out, result);
+  return true;
+}
+
+}  // namespace bten::ops
