@@ -11,6 +11,7 @@ from cases import SMALL, TYPICAL
 from harness import overloads
 from harness.case import Variant, naming
 from harness.derivatives import derivatives, direction, leaves, with_inputs
+from harness.last_writes import with_last_writes_alone
 from harness.operands import Operands
 from harness.verify import in_place_form, out_form
 
@@ -39,7 +40,8 @@ _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_dou
 def test_derivatives_are_atens(case, device):
     """aten runs on the CPU: its CUDA kernels race on duplicates, and refuse some 0-d operands."""
     for call, on_cpu in zip(_calls(case, device.holds_tensors_on), _calls(case), strict=True):
-        ours, theirs = derivatives(call, Call.on_bten), derivatives(on_cpu, Call.on_aten)
+        ours = derivatives(call, Call.on_bten)
+        theirs = derivatives(on_cpu, lambda varied: with_last_writes_alone(varied).on_aten())
         assert_close(ours, theirs, equal_nan=True, check_device=False)
 
 

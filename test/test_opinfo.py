@@ -18,6 +18,7 @@ from harness.case import naming
 from harness.chains import assert_chains_agree
 from harness.derivatives import derivatives
 from harness.differential import Comparison
+from harness.last_writes import with_last_writes_alone
 from harness.planting import wrong_flip
 from harness.routes import DIRECT, DROP_IN, rerouted
 from harness.torch_samples import OP_INFOS, aten_call, label
@@ -169,6 +170,11 @@ def _derivatives_on(route, call):
     return derivatives(Call(name_of(call.op), call.args, call.kwargs), bind)
 
 
+def _counting_last_writes(call):
+    kept = with_last_writes_alone(Call(name_of(call.op), call.args, call.kwargs))
+    return call.op(*kept.args, **kept.kwargs)
+
+
 def _compare_derivatives(call, tally):
     on_aten = partial(_derivatives_on, AtenCall.__call__, call)
     try:
@@ -189,7 +195,7 @@ def _compare_derivatives(call, tally):
             got = _derivatives_on(DIRECT.run, call)
             if departures.has_other_gradient_layout(call):
                 got = tree_map(lambda x, like: torch.empty_like(like).copy_(x), got, want)
-            assert_chains_agree(got, want)
+            assert_chains_agree(got, _derivatives_on(_counting_last_writes, call))
             tally[DIRECT.name] += 1
         assert_chains_agree(rerouted(on_aten), want)
         tally[DROP_IN.name] += 1

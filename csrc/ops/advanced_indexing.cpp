@@ -2,6 +2,7 @@
 #include "ops/copies.h"
 #include "ops/index_list.h"
 #include "ops/masking.h"
+#include "ops/out_argument.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
 #include "ops/shapes.h"
@@ -11,8 +12,8 @@ namespace bten::ops {
 namespace {
 
 Tensor gather_selection(Launch& launch, const Tensor& self, const Selection& selection) {
-  Tensor out =
-      launch.allocate(selection.sizes(), selection.result_strides(self), self.scalar_type());
+  Tensor out = allocate_result(launch, selection.sizes(), selection.result_strides(self),
+                               self.scalar_type());
   selection.gather(launch, self, out);
   return out;
 }
@@ -98,6 +99,19 @@ Tensor index_summed(const Tensor& self, const Indices& indices, SymIntArrayRef s
   return sum_to_sizes(index(self, indices), sizes).contiguous();
 }
 
+// The same, with zeros for each entry that a later duplicate overwrites in a store.
+Tensor index_stored(const Tensor& self, const Indices& indices, SymIntArrayRef sizes) {
+  Launch launch("index_put backward", self);
+  if (launch.is_meta()) return launch.allocate(sizes, self.scalar_type());
+  const Selection selection = IndexList(launch, self, indices).select();
+  const Tensor picked = gather_selection(launch, self, selection);
+  if (picked.numel() != 0) {
+    fill_masked(launch, picked, picked, selection.overwritten_entries(launch, self),
+                FillValue(launch, at::Scalar(0), self.scalar_type()));
+  }
+  return sum_to_sizes(picked, sizes).contiguous();
+}
+
 // Adding is needed only if two entries can meet.
 bool may_repeat(const c10::IValue& indices) {
   return std::ranges::any_of(indices.toListRef(), [](const c10::IValue& index) {
@@ -112,13 +126,22 @@ c10::IValue index_gradient(const Recorded& saved, const Tensor& grad) {
 
 const Derivative kIndex{{{"self", {"indices"}, index_gradient}}};
 
+c10::IValue index_stored_gradient(const Recorded& saved, const Tensor& grad) {
+  return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["indices"],
+              grad);
+}
+
+const Derivative kIndexStored{{{"self", {"indices"}, index_stored_gradient}}};
+
 c10::IValue index_put_self_gradient(const Recorded& saved, const Tensor& grad) {
   if (saved["accumulate"].toBool()) return grad;
   return call("index_put", grad, saved["indices"], grad.new_zeros({}));
 }
 
 c10::IValue index_put_values_gradient(const Recorded& saved, const Tensor& grad) {
-  return call("_index_summed", grad, saved["indices"], saved.sizes("values"));
+  const bool may_overwrite = !saved["accumulate"].toBool() && may_repeat(saved["indices"]);
+  return call(may_overwrite ? "_index_stored" : "_index_summed", grad, saved["indices"],
+              saved.sizes("values"));
 }
 
 const Derivative kIndexPut{{
@@ -145,6 +168,9 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   define<index_summed>(library,
                        "_index_summed(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor",
                        {&kIndex});
+  define<index_stored>(library,
+                       "_index_stored(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor",
+                       {&kIndexStored});
 }
 
 }  // namespace bten::ops

@@ -1,6 +1,7 @@
 // index_fill, index_copy, index_select and index_add: one index along one dimension.
 #include "ops/copies.h"
 #include "ops/mapping.h"
+#include "ops/out_argument.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
 #include "ops/selection.h"
@@ -124,8 +125,8 @@ Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
              "Index to scalar can have only 1 value, got ", index.sym_numel(), " value(s)");
   const Selection selection = self.dim() == 1 ? Selection::along(launch, self, dim, index)
                                               : select_along(launch, self, dim, index);
-  Tensor out =
-      launch.allocate(self.dim() == 0 ? SymIntArrayRef() : selection.sizes(), self.scalar_type());
+  Tensor out = allocate_result(launch, self.dim() == 0 ? SymIntArrayRef() : selection.sizes(),
+                               self.scalar_type());
   const bool is_empty = !launch.is_meta() && self.numel() == 0;
   // As in aten.
   if (dim == 1 || (is_empty && self.dim() > 1)) launch.on_bad_index = Raises::RuntimeError;
@@ -227,7 +228,7 @@ c10::IValue index_copy_source_gradient(const Recorded& saved, const Tensor& grad
   c10::List<std::optional<Tensor>> indices;
   indices.resize(dim);
   indices.push_back(saved.tensor("index").reshape(-1));
-  return call("index.Tensor", slices, indices);
+  return call("_index_stored", slices, indices, saved.sizes("source"));
 }
 
 const Derivative kIndexCopy{{kWhereNotIndexed, {"source", {"index"}, index_copy_source_gradient}}};

@@ -1,5 +1,6 @@
 // take and put: indices into the flattened tensor.
 #include "ops/copies.h"
+#include "ops/out_argument.h"
 #include "ops/overlap.h"
 #include "ops/registry.h"
 #include "ops/selection.h"
@@ -12,7 +13,7 @@ namespace {
 Tensor take(const Tensor& self, const Tensor& index) {
   Launch launch("take", self);
   check_index_dtype(launch, index, Raises::RuntimeError);
-  Tensor out = launch.allocate(index.sym_sizes(), self.scalar_type());
+  Tensor out = allocate_result(launch, index.sym_sizes(), self.scalar_type());
   Selection::flat(launch, self, index).gather(launch, self, out);
   return out;
 }
@@ -54,7 +55,11 @@ c10::IValue put_self_gradient(const Recorded& saved, const Tensor& grad) {
 }
 
 c10::IValue put_source_gradient(const Recorded& saved, const Tensor& grad) {
-  return call("take", grad, saved["index"]).reshape_symint(saved.sizes("source"));
+  const c10::List<std::optional<Tensor>> indices{saved.tensor("index")};
+  const Tensor picked = saved["accumulate"].toBool() ? call("take", grad, saved["index"])
+                                                     : call("_index_stored", grad.reshape(-1),
+                                                            indices, saved.sizes("index"));
+  return picked.reshape_symint(saved.sizes("source"));
 }
 
 const Derivative kPut{{

@@ -1,10 +1,12 @@
 #include "ops/selection.h"
 
 #include <ATen/TensorUtils.h>
+#include <ATen/ops/arange.h>
 
 #include <sstream>
 
 #include "ops/loops.h"
+#include "ops/mapping.h"
 #include "ops/shapes.h"
 
 namespace bten::ops {
@@ -121,6 +123,24 @@ void Selection::fill(Launch& launch, const Tensor& table, const FillValue& value
   IndexPlanner planner(launch, table);
   describe(planner, table, Tensor());
   planner.scatter(value.data(), value.on_host(), false);
+}
+
+// Each entry writes its number to its place, and then looks whose number is there.
+Tensor Selection::overwritten_entries(Launch& launch, const Tensor& table) const {
+  Sizes places(table.sym_sizes());
+  for (const int64_t d : slice_dims_) places[d] = 1;
+  const int64_t count = c10::multiply_integers(concrete(entry_sizes_));
+  const ScalarType type = count <= std::numeric_limits<int32_t>::max() ? at::kInt : at::kLong;
+  const Tensor writers = launch.allocate(places, type);
+  const Selection entries(launch, writers, selectors_);
+  const Tensor numbers = at::arange(count, writers.options()).view_symint(entries.sizes());
+  const Tensor found = launch.allocate(entries.sizes(), type);
+  launch.deterministic = true;
+  entries.scatter(launch, writers, numbers, false);
+  entries.gather(launch, writers, found);
+  Tensor differs = launch.allocate(entries.sizes(), at::kBool);
+  Mapping{MapOp::Sub, type, found, numbers}.run(launch, differs);
+  return differs;
 }
 
 void Selection::describe(IndexPlanner& planner, const Tensor& table, const Tensor& data) const {

@@ -37,6 +37,10 @@ class Selection {
   void scatter(Launch& launch, const Tensor& table, const Tensor& data, bool accumulate) const;
   void fill(Launch& launch, const Tensor& table, const FillValue& value) const;
 
+  // True for each entry whose place a later one names too. It broadcasts to sizes(), which has
+  // elements.
+  Tensor overwritten_entries(Launch& launch, const Tensor& table) const;
+
  private:
   // `data` is undefined for a single value.
   void describe(IndexPlanner& planner, const Tensor& table, const Tensor& data) const;

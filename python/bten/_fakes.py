@@ -43,7 +43,7 @@ def _with_indices_beside_table(mode: Any, op: Any, types: Any, args: Any, kwargs
 torch.library.register_fake("bten::index.Tensor", _index)
 torch.library.register_fake("bten::masked_select", _masked_select)
 torch.library.register_fake("bten::nonzero", _nonzero)
-for _name in ("_index_result", "index_put", "_index_summed"):
+for _name in ("_index_result", "index_put", "_index_summed", "_index_stored"):
     torch.library.register_torch_dispatch(
         f"bten::{_name}", FakeTensorMode, _with_indices_beside_table
     )

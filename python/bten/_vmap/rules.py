@@ -150,7 +150,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("masked_select", "nonzero"), _sized_by_last_argument),
     "index": indexing.index,
     "index_put": indexing.index_put,
-    "_index_summed": indexing.index_summed,
+    **dict.fromkeys(("_index_summed", "_index_stored"), indexing.index_summed),
     "index_select": _index_select,
     "index_fill": _index_fill,
     "take": _take,
