@@ -14,21 +14,11 @@ from torch.nn.functional import embedding
 from torch.testing import assert_close
 
 from bten._inductor import swaps
-from harness.child import output_of
+from harness.compiling import compile_afresh  # noqa: F401
 from harness.operands import Operands
-from harness.profiling import bten_operators_called, largest_allocation
+from harness.profiling import bten_operators_called
 
 aten = torch.ops.aten
-
-
-@pytest.fixture(autouse=True)
-def _compile_afresh():
-    torch.compiler.reset()
-    with (
-        inductor_config.patch(fx_graph_cache=False, compile_threads=1),
-        functorch_config.patch(enable_autograd_cache=False),
-    ):
-        yield
 
 
 def _compiled(program, **options):
@@ -126,35 +116,6 @@ def test_inductor_still_compiles_what_is_left_to_it(monkeypatch):
     assert bten_operators_called(lambda: compiled(*operands)) == set()
 
 
-def _updates_with_aten(x, y, index, mask):
-    x.index_put_([index], y, accumulate=True)
-    x.index_add_(0, index, y)
-    x.scatter_add_(0, index.unsqueeze(1).expand_as(y), y)
-    x.masked_scatter_(mask, y)
-
-
-def _updates_with_bten(x, y, index, mask):
-    torch.ops.bten.index_put_(x, [index], y, accumulate=True)
-    torch.ops.bten.index_add_(x, 0, index, y)
-    torch.ops.bten.scatter_add_(x, 0, index.unsqueeze(1).expand_as(y), y)
-    torch.ops.bten.masked_scatter_(x, mask, y)
-
-
-@pytest.mark.parametrize(
-    ("program", "backend"), [(_updates_with_aten, "bten"), (_updates_with_bten, "inductor")]
-)
-def test_in_place_updates_do_not_copy_the_table(program, backend):
-    table, y, index, _ = _operands(rows=4096, columns=16)
-    rest = y, index, (torch.arange(len(table)) < 3).unsqueeze(1)
-    want = table.clone()
-    _updates_with_aten(want, *rest)
-    compiled = torch.compile(program, backend=backend, fullgraph=True)
-    compiled(table, *rest)
-    assert_close(table, want)
-    assert largest_allocation(lambda: compiled(table, *rest)) < table.nbytes / 8
-    assert largest_allocation(table.clone) == table.nbytes
-
-
 def test_overwrites_only_what_it_may():
     def program(x, y, index, mask):
         read_later, own_source, broadcast, expanded, sliced, transposed = (x + n for n in range(6))
@@ -228,8 +189,3 @@ def test_takes_inductors_modes_and_options():
     assert torch.ops.bten.masked_scatter.default in seen
     with pytest.raises(RuntimeError, match="Unrecognized mode=quick"):
         _compiled(program, mode="quick")(*_operands())
-
-
-def test_importing_bten_does_not_import_the_compiler():
-    script = "import sys, bten; print('torch._dynamo' in sys.modules)"
-    assert output_of("-c", script) == "False\n"

@@ -1,0 +1,171 @@
+"""Where bten enters Inductor, which has no public hook this late in a compilation.
+
+Each wrapper acts only on a graph that holds a bten call or that came through bten's backend.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from torch._guards import TracingContext
+from torch._inductor import compile_fx
+from torch._inductor.codecache import FxGraphHashDetails
+from torch._inductor.custom_graph_pass import get_hash_for_files
+from torch._inductor.fx_passes import joint_graph, reinplace
+from torch._inductor.scheduler import Scheduler
+from torch._library.utils import is_builtin, zip_schema
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.fx import Graph, GraphModule
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+from torch.utils._pytree import tree_leaves
+
+import bten
+from bten._inductor import hazards
+from bten._inductor.fusion import reads_only_where_it_writes
+from bten._inductor.in_place import plan_writes
+
+T = TypeVar("T")
+
+# The package hides this module behind an operator of the same name.
+_tracing = import_module("torch._higher_order_ops.auto_functionalize")
+
+_any_graph = ContextVar("any_graph", default=False)
+_tracing_our_write = ContextVar("tracing_our_write", default=False)
+# While a graph of ours compiles: it, and the positions of its results that are views of inputs.
+_compiling: ContextVar[tuple[Graph, set[int]] | None] = ContextVar("compiling", default=None)
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def for_any_graph() -> AbstractContextManager[None]:
+    """Correct what is compiled in this block even if it holds no bten call."""
+    return _setting(_any_graph, True)
+
+
+@cache
+def revision() -> str:
+    """For cache keys: changes when this package does."""
+    sources = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
+    return get_hash_for_files(sources, bten.__version__).hex()
+
+
+def _operators(module: GraphModule) -> Iterator[OpOverload]:
+    """Including those in subgraphs, and those that a wrapper takes as an argument."""
+    for part in module.modules():
+        for node in part.graph.nodes if isinstance(part, GraphModule) else ():
+            for item in (node.target, *node.args):
+                if isinstance(item, OpOverloadPacket):
+                    yield from (getattr(item, overload) for overload in item)
+                elif isinstance(item, OpOverload):
+                    yield item
+
+
+def _is_ours(module: GraphModule) -> bool:
+    return _any_graph.get() or any(op.namespace == "bten" for op in _operators(module))
+
+
+def _views_of_inputs() -> set[int]:
+    """The positions of the forward graph's results that are views of an input in eager too."""
+    context = TracingContext.try_get()
+    if context is None or (meta := context.fw_metadata) is None:
+        return set()
+    first = len(meta.tokens) + meta.num_mutated_inp_runtime_indices
+    return {
+        position
+        for position, result in enumerate(meta.output_info, first)
+        if result.output_type.name in ("alias_of_input", "is_input")
+    }
+
+
+def _hash(original: Any, details: Any, module: Any, inputs: Any, *args: Any, **kwargs: Any) -> None:
+    """Never load what was compiled without these corrections.
+
+    The first key is made before tracing, when a custom operator or a subclass may hide a bten call.
+    """
+    original(details, module, inputs, *args, **kwargs)
+    if module is not None and (
+        not all(map(is_builtin, _operators(module)))
+        or any(map(is_traceable_wrapper_subclass, inputs))
+    ):
+        details.bten_revision = revision()
+
+
+def _trace_write(original: Any, mode: Any, op: Any, args: Any, kwargs: Any) -> Any:
+    """torch records a view by its strides alone, so `x.imag` takes its older way instead."""
+    if getattr(op, "namespace", None) != "bten":
+        return original(mode, op, args, kwargs)
+    for argument, value in zip_schema(op._schema, args, kwargs):
+        for view in tree_leaves(value) if argument.alias_info else ():
+            if (base := _tracing.get_base(view)) is not None and base.dtype != view.dtype:
+                return _tracing.do_auto_functionalize(mode, op, args, kwargs)
+    with _setting(_tracing_our_write, True):
+        return original(mode, op, args, kwargs)
+
+
+def _as_slice(original: Any, base: Any, view: Any) -> Any:
+    """torch takes the slice's start from the storage, which is wrong if the base starts later."""
+    if _tracing_our_write.get() and not statically_known_true(base.storage_offset() == 0):
+        return None
+    return original(base, view)
+
+
+def _simplify(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> None:
+    """Inductor replaces `x * 1` and `x + 0` by `x`, even as a result, and then describes `x` with
+    the strides of the copy. They cost next to nothing in a fused loop, so they stay.
+    """
+    if not _is_ours(module):
+        original(module, *args, **kwargs)
+
+
+def _compile(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    ours = None
+    if _is_ours(module):
+        ours = module.graph, set() if kwargs.get("is_backward") else _views_of_inputs()
+    with _setting(_compiling, ours):
+        return original(module, *args, **kwargs)
+
+
+def _reinplace(original: Callable[..., None], graph: Graph, **options: Any) -> None:
+    if (compiling := _compiling.get()) is None:
+        return original(graph, **options)
+    outermost, views = compiling
+    with hazards.averted(graph, views if graph is outermost else set()):
+        plan_writes(graph)
+        hazards.separate_operands(graph)
+        original(graph, **options)
+
+
+def _can_fuse(original: Any, scheduler: Any, dependency: Any, reader: Any, writer: Any) -> bool:
+    return original(scheduler, dependency, reader, writer) and (
+        _compiling.get() is None
+        or reads_only_where_it_writes(scheduler, dependency, reader, writer)
+    )
+
+
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+    setattr(
+        owner, name, wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+    )
+
+
+def install() -> None:
+    _wrap(FxGraphHashDetails, "__init__", _hash)
+    _wrap(_tracing, "do_auto_functionalize_v2", _trace_write)
+    _wrap(_tracing, "try_use_slice", _as_slice)
+    _wrap(joint_graph, "remove_no_ops", _simplify)
+    _wrap(compile_fx, "fx_codegen_and_compile", _compile)
+    _wrap(reinplace, "reinplace_inplaceable_ops_core", _reinplace)
+    _wrap(Scheduler, "fusable_weak_dep", _can_fuse)
