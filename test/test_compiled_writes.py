@@ -66,12 +66,13 @@ def _wrong(programs, route, mode):
     functions = {seed: function_of(lines, call) for seed, lines in programs.items()}
     seeds = [seed for seed, function in functions.items() if _runs_eagerly(function, seed, mode)]
     assert seeds
-    module = traced = _Programs([functions[seed] for seed in seeds])
+    module = _Programs([functions[seed] for seed in seeds])
     if mode == "exported":
         exported = torch.export.export(module, (_operands(seeds, mode)[1],))
-        traced = exported.run_decompositions({}).module()
+        # Its results are no longer views of its inputs, so it is its own reference.
+        module = exported.run_decompositions({}).module()
     torch.compiler.reset()
-    compiled = torch.compile(traced, backend=backend, fullgraph=True, dynamic=mode == "dynamic")
+    compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=mode == "dynamic")
     with loops_in_one_library():
         outcomes = _outcomes(compiled, seeds, mode)
     return {
@@ -93,7 +94,9 @@ def test_random_programs_agree_with_eager(route, mode, full):
     first, count = 1000 * _MODES.index(mode), 36 if full else _QUICK[mode]
     for start in range(first, first + count, _IN_ONE_GRAPH):
         seeds = range(start, min(start + _IN_ONE_GRAPH, first + count))
-        assert _wrong({seed: program(seed) for seed in seeds}, route, mode) == {}
+        # With any backend, torch fails to rebuild some views of inputs that share memory.
+        programs = {seed: program(seed, returns_views=mode != "aliased") for seed in seeds}
+        assert _wrong(programs, route, mode) == {}
 
 
 _SCATTER = "call.scatter_add_(x, 0, pair[:, None].expand(2, 4), y)"
@@ -103,6 +106,10 @@ _KNOWN_TRAPS = [
     [_SCATTER, "x.add_(x.flip(0))"],
     ["call.masked_scatter_(x, mask, y)", "x.copy_(x.roll(1, 0))"],
     ["call.index_add_(x, 0, order, y)", "torch._foreach_add_([x], [x.flip(1)])"],
+    # A store that computes its own values from the destination.
+    [_SCATTER, "x.t().copy_(x.flip(0))"],
+    [_SCATTER, "x[1:] = x.roll(2, 0)[1:]"],
+    [_SCATTER, "x[order] = x.flip(0).t()"],
     # A copy taken for no work, which kept the value from a write.
     [_SCATTER, "kept.append(x.clone())"],
     ["kept.append(call.index_add(x, 0, order, y))", "x.fill_(3)"],
@@ -126,7 +133,7 @@ _KNOWN_TRAPS = [
 
 @routes
 def test_known_traps(route):
-    seeds = [*range(0, 55, 5), 1, 6]
+    seeds = [*range(0, 5 * (len(_KNOWN_TRAPS) - 2), 5), 1, 6]
     assert _wrong(dict(zip(seeds, _KNOWN_TRAPS, strict=True)), route, "static") == {}
 
 

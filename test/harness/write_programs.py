@@ -87,7 +87,7 @@ def _write(rng, forms, names):
     )
 
 
-def program(seed):
+def program(seed, returns_views=True):
     """The lines of one program. At least one is a scatter that bten's backend takes over."""
     rng = random.Random(seed)
     length = rng.randint(2, 5)
@@ -103,7 +103,7 @@ def program(seed):
         elif kind == "name":
             lines += [f"t{step} = {_read(rng, names)}"]
             names.append(f"t{step}")
-        elif kind == "view":
+        elif kind == "view" and returns_views:
             lines.append(f"kept.append({rng.choice(_VIEWS)[0].format(rng.choice(names))})")
         else:
             lines.append(f"other.copy_({_read(rng, names)})")

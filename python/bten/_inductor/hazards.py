@@ -89,7 +89,8 @@ def averted(graph: Graph, views: set[int]) -> Iterator[None]:
     yield
     for reader, value, first in _late_reads(graph, views):
         owner = owner_of(value)
-        if owner in candidates or owner in inputs or owner.target is operator.getitem:
+        may_be_input = owner in candidates or owner in inputs or owner.target is operator.getitem
+        if may_be_input or is_write_back(reader):
             # Only lowering knows for sure where this value ends up.
             destination = reader.args[0] if is_write_back(reader) else None
             with graph.inserting_before(first):
@@ -120,11 +121,11 @@ def _is_placed_in_cat(owner: Node) -> bool:
 
 def _is_computed_from(node: Node, owners: set[Node]) -> bool:
     """Whether a loop fused from this node and its ancestors may read one of `owners`."""
-    pending, seen = [node], {node}
+    pending, seen, earliest = [node], {node}, min(owners)
     while pending:
         if (node := pending.pop()) in owners:
             return True
-        if node.target is not operator.getitem or viewed_by(node):
+        if node > earliest and (node.target is not operator.getitem or viewed_by(node)):
             pending += (new := set(node.all_input_nodes) - seen)
             seen |= new
     return False
@@ -141,6 +142,7 @@ def _separate(node: Node, written: list[int | str]) -> None:
     arguments: dict[int | str, Any] = dict([*enumerate(node.args), *node.kwargs.items()])
     destinations = nodes_in([arguments[key] for key in written])
     owners = set(map(owner_of, destinations))
+    is_loop = node.target in inplaceable_ops or node.target in inplaceable_foreach_ops
 
     def destination(tensor: Node) -> Node:
         return copy_before(node, tensor) if _is_placed_in_cat(owner_of(tensor)) else tensor
@@ -148,11 +150,12 @@ def _separate(node: Node, written: list[int | str]) -> None:
     def operand(tensor: Node) -> Node:
         if not isinstance(tensor.meta.get("val"), torch.Tensor):
             return tensor
-        if node.target not in inplaceable_foreach_ops:
+        if not is_loop:
             return copy_before(node, tensor) if owner_of(tensor) in owners else tensor
-        if tensor in destinations or not _is_computed_from(tensor, owners):
+        is_own_element = node.target in inplaceable_foreach_ops and tensor in destinations
+        if is_own_element or not _is_computed_from(tensor, owners):
             return tensor
-        # A foreach loop inlines its operands, and stores straight into the destination.
+        # Inductor's loop inlines its operands, and stores straight into the destination.
         copy = copy_before(node, tensor)
         copy.meta["inductor_realize_to_strides"] = True
         return copy

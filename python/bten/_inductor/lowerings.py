@@ -102,7 +102,11 @@ def outside(tensor: Any, inputs: list[Any], destination: Any = None) -> Any:
     If it is `destination` in all but name, the result is `destination`, which Inductor does not
     copy to itself.
     """
-    if isinstance(tensor, torch.Tensor) or _buffer_name(tensor) not in map(_buffer_name, inputs):
+    if isinstance(tensor, torch.Tensor):
+        return tensor
+    if destination is not None and _buffer_name(destination) in tensor.get_read_names():
+        tensor.realize()  # or a view of it would be computed by the loop that stores it
+    if _buffer_name(tensor) not in map(_buffer_name, inputs):
         return tensor
     if destination is not None and _same_elements(tensor, destination):
         return destination
