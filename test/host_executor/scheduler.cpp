@@ -46,7 +46,7 @@ std::minstd_rand order;
 
 std::string demangled(const char* name) {
   char* text = abi::__cxa_demangle(name, nullptr, nullptr, nullptr);
-  const std::string copy = text != nullptr ? text : name;
+  std::string copy = text != nullptr ? text : name;
   std::free(text);
   return copy;
 }
