@@ -11,6 +11,8 @@
 #include "ops/shapes.h"
 
 #ifdef BTEN_WITH_CUDA
+#include <ATen/cuda/EmptyTensor.h>
+
 #include "cuda/backend.h"
 #endif
 
@@ -123,6 +125,13 @@ std::bitset<kMaxRank> Launch::dim_set(at::IntArrayRef dims, int64_t rank) const 
 }
 
 Tensor Launch::allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType type) const {
+#ifdef BTEN_WITH_CUDA
+  // In deterministic mode at::empty_strided would fill what a kernel is about to overwrite.
+  if (device_.is_cuda()) {
+    return at::detail::empty_strided_cuda(c10::asIntArrayRefUnchecked(sizes),
+                                          c10::asIntArrayRefUnchecked(strides), type, device_);
+  }
+#endif
   if (!device_.is_cpu()) {
     return at::empty_strided_symint(sizes, strides, at::TensorOptions(device_).dtype(type));
   }
