@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import bten
+from harness.devices import deterministic
 from host_executor import executing, recording
 
 _LISTS = ["Elementwise", "LinkEntries", "AddHot", "AddLists"]  # the first clears the slots
@@ -88,6 +89,61 @@ def test_unknown_path_is_an_error_and_an_empty_one_is_none(monkeypatch):
         _index_add(10, [10])
     monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", "")
     assert _kernels(_index_add(10, [10])) == ["AddSmall"]
+
+
+def _adding(op, table, dim, terms, dtype=torch.float32, expanded=False):
+    """Returns a call of aten's `op` that is valid, since aten may really run it."""
+    index = torch.zeros(terms if op != "index_add_" else terms[dim], dtype=torch.int64)
+    index = index[:, :1].expand(terms) if expanded else index
+    table, source = torch.zeros(table, dtype=dtype), torch.ones(terms, dtype=dtype)
+    if op == "put_":
+        return lambda: table.put_(index, source, accumulate=True)
+    options = {"scatter_": {"reduce": "add"}, "scatter_reduce_": {"reduce": "sum"}}.get(op, {})
+    return lambda: getattr(table, op)(dim, index, source, **options)
+
+
+def _reaches_bten(run):
+    return bool(_work(run).operations)
+
+
+@pytest.mark.parametrize(
+    ("call", "is_left_to_aten"),
+    [
+        (("index_add_", [50_000], 0, [5000]), True),
+        (("index_add_", [50_000], -1, [5000], torch.float64), True),
+        (("index_add_", [50_000], 0, [5000], torch.complex64), True),
+        (("index_add_", [50_000, 15], 0, [5000, 15]), True),
+        (("index_add_", [20, 50_000], 1, [20, 5000]), True),
+        (("scatter_add_", [50_000], 0, [5000]), True),
+        (("scatter_add_", [1000, 16], 0, [500, 16]), True),
+        (("scatter_add_", [500, 100], 1, [500, 10]), True),
+        (("scatter_", [50_000], 0, [5000]), True),
+        (("scatter_reduce_", [50_000], 0, [5000]), True),
+        (("put_", [500, 100], 0, [5000]), True),
+        (("index_add_", [50_000], 0, [4096]), False),
+        (("index_add_", [8192], 0, [5000]), False),
+        (("index_add_", [50_000, 16], 0, [5000, 16]), False),
+        (("index_add_", [50_000], 0, [5000], torch.bfloat16), False),
+        (("index_add_", [50_000], 0, [5000], torch.int64), False),
+        (("scatter_add_", [50_000, 16], 0, [5000, 16], torch.float32, True), False),
+        (("scatter_add_", [100, 1000], 1, [100, 500]), False),
+        (("scatter_reduce_", [100], 0, [5000]), False),
+        (("put_", [50, 100], 0, [5000]), False),
+    ],
+    ids=str,
+)
+def test_drop_in_leaves_narrow_rows_of_large_tables_to_atens_atomics(call, is_left_to_aten):
+    run = _adding(*call)
+    with bten.enabled(only=["index_add", "scatter_add", "put"]):
+        assert _reaches_bten(run) != is_left_to_aten
+        with deterministic():
+            kernels = _kernels(_work(run))
+        assert kernels
+        assert not is_left_to_aten or kernels == _LISTS
+
+        before = torch.ops.bten._rerouted_calls()
+        run()  # the CPU kernels take every call
+        assert torch.ops.bten._rerouted_calls() == before + 1
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["packs", "strided"])

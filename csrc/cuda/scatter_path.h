@@ -21,6 +21,18 @@ struct ScatterShape {
   int64_t window_elements;
   int64_t window_terms;
 
+  // Along a slice the index stands still. Each step of an outer dimension has its own window.
+  void add_dimension(int64_t size, bool is_slice, bool is_outer) {
+    if (!is_slice) {
+      entries *= size;
+      destinations *= size;
+    }
+    if (is_outer) return;
+    if (is_slice) row_elements *= size;
+    window_elements *= size;
+    window_terms *= size;
+  }
+
   bool has_wide_rows(const Tuning& tuning) const {
     return row_elements * width_of(dtype) >= tuning.wide_row_bytes;
   }

@@ -1,11 +1,14 @@
 // An operator whose bits could differ from aten's is rerouted at every size, in all its forms. An
-// exact one is rerouted for the inputs on which bten is no slower.
+// exact one is rerouted for the inputs on which bten is no slower. Where aten's own bits vary from
+// run to run, as with its atomics on a GPU, speed decides too.
 #include "ops/routes.h"
 
 #include <ATen/core/Tensor.h>
 
+#include "cuda/scatter_path.h"
 #include "ops/arguments.h"
 #include "ops/call.h"
+#include "ops/launch.h"
 #include "ops/out_argument.h"
 
 namespace bten::ops {
@@ -47,6 +50,49 @@ bool is_apart_from_out(Arguments arguments) {
   return !meets_any(arguments.back().toTensor(), arguments.first(arguments.size() - 1));
 }
 
+// The shape of adding single elements to `self`, if the CUDA kernels would do it and aten's would
+// race. Further dimensions may add to it.
+std::optional<cuda::ScatterShape> racing_shape(const Tensor& self, int64_t entries,
+                                               int64_t destinations) {
+  const Launch launch("enable", self.device());
+  if (launch.backend().device != DeviceKind::Cuda || launch.deterministic) return std::nullopt;
+  try {
+    return {{launch.dtype(self), entries, destinations, 1, destinations, entries}};
+  } catch (const c10::NotImplementedError&) {
+    return std::nullopt;
+  }
+}
+
+// index_add or a scatter(self, dim, index, source). Bad arguments go on, to be refused.
+template <bool IndexesEachElement>
+bool is_worth_adding(Arguments arguments) {
+  if (!has_elements(arguments)) return false;
+  const Tensor& self = arguments[0].toTensor();
+  const Tensor& terms = arguments[IndexesEachElement ? 2 : 3].toTensor();
+  const int64_t rank = self.dim(), given = arguments[1].toInt();
+  const int64_t dim = given < 0 ? given + rank : given;
+  if (terms.dim() != rank || dim < 0 || dim >= rank) return true;
+
+  auto shape = racing_shape(self, terms.size(dim), self.size(dim));
+  if (!shape) return true;
+  for (int64_t d = 0; d < rank; ++d) {
+    if (d == dim) continue;
+    const bool is_slice = !IndexesEachElement || terms.stride(d) == 0;
+    shape->add_dimension(terms.size(d), is_slice,
+                         is_slice ? self.stride(d) > self.stride(dim) : d < dim);
+  }
+  return !cuda::loses_to_atomics(*shape);
+}
+
+// put_(self, index, source, accumulate)
+bool is_worth_putting(Arguments arguments) {
+  if (!has_int64_index<1>(arguments)) return false;
+  const Tensor &self = arguments[0].toTensor(), &index = arguments[1].toTensor();
+  if (!arguments[3].toBool()) return true;
+  const auto shape = racing_shape(self, index.numel(), self.numel());
+  return !shape || !cuda::loses_to_atomics(*shape);
+}
+
 // embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)
 bool ignores_frequency(Arguments arguments) {
   return !arguments[4].toBool() && arguments[0].toTensor().dim() > 0;
@@ -74,7 +120,7 @@ void swap_operands(Stack& arguments) {
 
 // scatter(self, dim, index, src or value, reduce)
 bool scatters_by_adding(Arguments arguments) {
-  return arguments[4].toStringView() == "add" && has_elements(arguments);
+  return arguments[4].toStringView() == "add" && is_worth_adding<true>(arguments);
 }
 
 void expand_value(Stack& arguments) {
@@ -85,7 +131,8 @@ void expand_value(Stack& arguments) {
 
 // scatter_reduce(self, dim, index, src, reduce, include_self)
 bool reduces_by_adding(Arguments arguments) {
-  return arguments[4].toStringView() == "sum" && arguments[5].toBool() && has_elements(arguments);
+  return arguments[4].toStringView() == "sum" && arguments[5].toBool() &&
+         is_worth_adding<true>(arguments);
 }
 
 // aten's dot and vdot take conjugate views as they are.
@@ -190,7 +237,7 @@ std::vector<Route> list_routes() {
   table.add("index", "Tensor", Functional, has_plain_indices);
   table.add("index_fill", "int_Scalar", InPlace, has_int64_index<2>);
   table.add("index_fill", "int_Tensor", InPlace, has_int64_index<2>);
-  table.add("put", "", InPlace, has_int64_index<1>);
+  table.add("put", "", InPlace, is_worth_putting);
   table.add("take", "", Functional, has_int64_index<1>);
   table.add("masked_fill", "Scalar", InPlace);
   table.add("masked_fill", "Tensor", InPlace);
@@ -200,9 +247,8 @@ std::vector<Route> list_routes() {
     table.add(name, "", Functional);
     table.rows.push_back({name, std::string(name) + ".out", name, is_apart_from_out<>});
   }
-  for (const char* name : {"index_add", "scatter_add"}) {
-    table.add(name, "", InPlace | CopiedOut, has_elements);
-  }
+  table.add("index_add", "", InPlace | CopiedOut, is_worth_adding<false>);
+  table.add("scatter_add", "", InPlace | CopiedOut, is_worth_adding<true>);
   for (const char* name : {"exp", "log", "log1p", "tan"}) table.add(name, "", InPlace | Out);
   for (const char* name : {"add", "sub", "mul", "div"}) table.add(name, "Tensor", InPlace | Out);
   table.add("div", "Tensor_mode", InPlace | Out);
