@@ -31,7 +31,7 @@ class GatheredEntries {
   template <class Sum, class Read, class Write>
   BTEN_DEVICE void add_runs(const Rows& rows, int count, int chunk, const Read& read,
                             const Write& write) {
-    sort(count);
+    count <= kBlockSize ? sort_by_counting(count) : sort_by_network(count);
     const auto entry_at = [&](int position) { return static_cast<uint32_t>(items_.get(position)); };
     // The whole block takes a longer run. This leaves it few of those, which it takes in turn.
     const int longest = count / 16 > chunk ? count / 16 : chunk;
@@ -74,8 +74,19 @@ class GatheredEntries {
   }
 
  private:
+  // An item for each thread, whose place is the number of smaller ones.
+  BTEN_DEVICE void sort_by_counting(int count) {
+    const bool has_item = thread_index() < count;
+    const uint64_t item = has_item ? items_.get(thread_index()) : 0;
+    int place = 0;
+    for (int other = 0; has_item && other < count; ++other) place += items_.get(other) < item;
+    block_barrier();
+    if (has_item) items_.set(place, item);
+    block_barrier();
+  }
+
   // A bitonic network in which every pair ascends, so that items past `count` need not exist.
-  BTEN_DEVICE void sort(int count) {
+  BTEN_DEVICE void sort_by_network(int count) {
 #pragma unroll 1
     for (int merged = 1; merged < count; merged *= 2) {
 #pragma unroll 1

@@ -281,7 +281,7 @@ void add_listed(const IndexPlan& plan, Context& context) {
   with_rows_in_packs(plan, context, [&]<class Sum>(Sum, const KeyedScatter& scatter) {
     const Places places(scatter.entries, plan.indices, plan.entries, context);
     const int64_t entries = places.count();
-    const Rows rows(plan, scatter, entries, context);
+    const Rows rows(plan, scatter, context);
     const Lists lists =
         empty_lists(entries, scatter.keys.count(), rows.columns() * sizeof(Sum), context);
     launch(grid_for(entries, Places::kTile),

@@ -17,8 +17,10 @@ struct Column {
 // The y of the grid spreads the columns.
 class Rows {
  public:
-  // A block is likely to have `rows_at_once` to work on.
-  Rows(const IndexPlan& plan, const KeyedScatter& scatter, int64_t rows_at_once, Context& context)
+  // The columns of a span, unless there are too few rows to occupy the groups.
+  static constexpr int kUsualSpan = 16;
+
+  Rows(const IndexPlan& plan, const KeyedScatter& scatter, Context& context)
       : table_(plan.table),
         data_(plan.data.data),
         granule_(scatter.keys.granule()),
@@ -27,8 +29,10 @@ class Rows {
     add_dimensions(row, scatter.outer, std::identity{});
     walk_ = Walk<2>(row, context);
     columns_ = row.count();
-    const int64_t widest = std::max<int64_t>(kWarpSize, kBlockSize / rows_at_once);
-    const auto width = static_cast<uint32_t>(std::min(scatter.inner.count(), widest));
+    const int64_t wanted = std::max(scatter.inner.count(), kBlockSize / scatter.keys.count());
+    const int64_t widest =
+        std::max(std::min<int64_t>(wanted, kUsualSpan), kBlockSize / scatter.entries.count());
+    const auto width = static_cast<uint32_t>(std::min(columns_, widest));
     width_bits_ = static_cast<int>(std::bit_width(width - 1));
   }
 

@@ -39,7 +39,7 @@ struct AddSmall {
 // Among how many blocks to share the destinations. The order of a long run follows from this, so
 // it counts bytes, not the packs that alignment allows.
 int64_t shares_for(const IndexPlan& plan, int64_t entries) {
-  constexpr int64_t kFewestEntries = 32, kSpanBytes = kWarpSize * kWidestAccess;
+  constexpr int64_t kFewestEntries = 32, kSpanBytes = Rows::kUsualSpan * kWidestAccess;
   const int64_t spans =
       plan.outer.count() * divide_up(plan.inner.count() * width_of(plan.dtype), kSpanBytes);
   const int64_t one_wave = divide_up(tuning().resident_blocks, 4);
@@ -51,7 +51,7 @@ int64_t shares_for(const IndexPlan& plan, int64_t entries) {
 void add_small(const IndexPlan& plan, Context& context) {
   with_rows_in_packs(plan, context, [&]<class Sum>(Sum, const KeyedScatter& scatter) {
     const Places places(scatter.entries, plan.indices, plan.entries, context);
-    const Rows rows(plan, scatter, places.count(), context);
+    const Rows rows(plan, scatter, context);
     launch(rows.grid(shares_for(plan, places.count())),
            AddSmall<Sum>{places, Divisor<uint64_t>::of(scatter.keys.granule()), rows,
                          1 << tuning().chunk_bits});
