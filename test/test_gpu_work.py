@@ -132,6 +132,7 @@ def _reaches_bten(run):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:The reduce argument")
 def test_drop_in_leaves_narrow_rows_of_large_tables_to_atens_atomics(call, is_left_to_aten):
     run = _adding(*call)
     with bten.enabled(only=["index_add", "scatter_add", "put"]):
