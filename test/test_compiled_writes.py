@@ -66,13 +66,12 @@ def _wrong(programs, route, mode):
     functions = {seed: function_of(lines, call) for seed, lines in programs.items()}
     seeds = [seed for seed, function in functions.items() if _runs_eagerly(function, seed, mode)]
     assert seeds
-    module = _Programs([functions[seed] for seed in seeds])
+    module = traced = _Programs([functions[seed] for seed in seeds])
     if mode == "exported":
         exported = torch.export.export(module, (_operands(seeds, mode)[1],))
-        # Its results are no longer views of its inputs, so it is its own reference.
-        module = exported.run_decompositions({}).module()
+        traced = exported.run_decompositions({}).module()
     torch.compiler.reset()
-    compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=mode == "dynamic")
+    compiled = torch.compile(traced, backend=backend, fullgraph=True, dynamic=mode == "dynamic")
     with loops_in_one_library():
         outcomes = _outcomes(compiled, seeds, mode)
     return {
@@ -94,8 +93,9 @@ def test_random_programs_agree_with_eager(route, mode, full):
     first, count = 1000 * _MODES.index(mode), 36 if full else _QUICK[mode]
     for start in range(first, first + count, _IN_ONE_GRAPH):
         seeds = range(start, min(start + _IN_ONE_GRAPH, first + count))
-        # With any backend, torch fails to rebuild some views of inputs that share memory.
-        programs = {seed: program(seed, returns_views=mode != "aliased") for seed in seeds}
+        # Export returns copies for views, and torch cannot rebuild some views of aliased inputs.
+        returns_views = mode not in ("exported", "aliased")
+        programs = {seed: program(seed, returns_views) for seed in seeds}
         assert _wrong(programs, route, mode) == {}
 
 

@@ -7,7 +7,7 @@ Importing this package registers `torch.ops.bten`. The functions here call those
 from bten import _library  # noqa: F401  (registers the operators, so it comes first)
 
 # isort: split
-from bten import _compiler_hook, _fakes, _vmap, paddle  # noqa: F401
+from bten import _compiler_hook, _fakes, _tracing, _vmap, paddle  # noqa: F401
 from bten._arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
 from bten._audit.auditor import audit, replay
 from bten._audit.report import AuditReport

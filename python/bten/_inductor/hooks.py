@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,25 +16,20 @@ from torch._inductor.codecache import FxGraphHashDetails
 from torch._inductor.custom_graph_pass import get_hash_for_files
 from torch._inductor.fx_passes import joint_graph, reinplace
 from torch._inductor.scheduler import Scheduler
-from torch._library.utils import is_builtin, zip_schema
+from torch._library.utils import is_builtin
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Graph, GraphModule
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
-from torch.utils._pytree import tree_leaves
 
 import bten
+from bten import _tracing
 from bten._inductor import hazards
 from bten._inductor.fusion import reads_only_where_it_writes
 from bten._inductor.in_place import plan_writes
 
 T = TypeVar("T")
 
-# The package hides this module behind an operator of the same name.
-_tracing = import_module("torch._higher_order_ops.auto_functionalize")
-
 _any_graph = ContextVar("any_graph", default=False)
-_tracing_our_write = ContextVar("tracing_our_write", default=False)
 # While a graph of ours compiles: it, and the positions of its results that are views of inputs.
 _compiling: ContextVar[tuple[Graph, set[int]] | None] = ContextVar("compiling", default=None)
 
@@ -56,8 +50,8 @@ def for_any_graph() -> AbstractContextManager[None]:
 
 @cache
 def revision() -> str:
-    """For cache keys: changes when this package does."""
-    sources = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
+    """For cache keys: changes when the corrections do."""
+    sources = (*sorted(map(str, Path(__file__).parent.glob("*.py"))), _tracing.__file__)
     return get_hash_for_files(sources, bten.__version__).hex()
 
 
@@ -102,25 +96,6 @@ def _hash(original: Any, details: Any, module: Any, inputs: Any, *args: Any, **k
         details.bten_revision = revision()
 
 
-def _trace_write(original: Any, mode: Any, op: Any, args: Any, kwargs: Any) -> Any:
-    """torch records a view by its strides alone, so `x.imag` takes its older way instead."""
-    if getattr(op, "namespace", None) != "bten":
-        return original(mode, op, args, kwargs)
-    for argument, value in zip_schema(op._schema, args, kwargs):
-        for view in tree_leaves(value) if argument.alias_info else ():
-            if (base := _tracing.get_base(view)) is not None and base.dtype != view.dtype:
-                return _tracing.do_auto_functionalize(mode, op, args, kwargs)
-    with _setting(_tracing_our_write, True):
-        return original(mode, op, args, kwargs)
-
-
-def _as_slice(original: Any, base: Any, view: Any) -> Any:
-    """torch takes the slice's start from the storage, which is wrong if the base starts later."""
-    if _tracing_our_write.get() and not statically_known_true(base.storage_offset() == 0):
-        return None
-    return original(base, view)
-
-
 def _simplify(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> None:
     """Inductor replaces `x * 1` and `x + 0` by `x`, even as a result, and then describes `x` with
     the strides of the copy. They cost next to nothing in a fused loop, so they stay.
@@ -163,8 +138,6 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
 def install() -> None:
     _wrap(FxGraphHashDetails, "__init__", _hash)
-    _wrap(_tracing, "do_auto_functionalize_v2", _trace_write)
-    _wrap(_tracing, "try_use_slice", _as_slice)
     _wrap(joint_graph, "remove_no_ops", _simplify)
     _wrap(compile_fx, "fx_codegen_and_compile", _compile)
     _wrap(reinplace, "reinplace_inplaceable_ops_core", _reinplace)

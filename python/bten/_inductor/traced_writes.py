@@ -88,7 +88,7 @@ def _of_functional(call: Node, op: Any) -> TracedWrite | None:
 
 
 def _of_views(call: Node, op: Any) -> TracedWrite:
-    """`auto_functionalized`, as in exported programs: each written argument is its own base."""
+    """`auto_functionalized`: each written argument is its own base."""
     write = TracedWrite(op, [], {}, dict(call.kwargs))
 
     def part(node: Node, result: Node | None) -> Part:
