@@ -26,8 +26,8 @@ test: build
 test-full: build
 	$(PYTHON) -m pytest -q --full $(ARGS)
 
-KERNEL_TESTS := $(patsubst %,test/test_%.py,table bits corner_cases better_than_aten \
-  indexing_errors numeric_errors loss_scaling paddle cpu_paths gpu_paths fuzz)
+KERNEL_TESTS := $(patsubst %,test/ops/test_%.py,table bits corner_cases better_than_aten \
+  indexing_errors numeric_errors loss_scaling paddle fuzz) test/kernels/test_?pu_paths.py
 
 # The kernels and the host executor, built apart. Python itself is not instrumented, so the runtime
 # is preloaded, with the C++ library whose exceptions it intercepts.

@@ -36,13 +36,13 @@ if TorchVersion(TORCH_RELEASE) < "2.11.0a0":
 CSRC = Path("csrc")
 # The levels of csrc/cpu/target.h.
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
-# The files of csrc/cpu that are not kernels.
-COMPILED_ONCE = [CSRC / f"cpu/{name}.cpp" for name in ("dispatch", "fork", "processor", "threads")]
+# The folders that see torch. csrc/cpu is compiled once for each instruction set.
+COMPILED_ONCE = ["dispatch", "ops", "runtime"]
 
 PACKAGE = Path(__file__).parent / "python/bten"  # it cannot be imported until it is built
 ARCHITECTURES = runpy.run_path(str(PACKAGE / "_architectures.py"))
 DEFINES = [
-    *runpy.run_path(str(PACKAGE / "_aten_habits.py"))["defines"](),
+    *runpy.run_path(str(PACKAGE / "_torch_compat.py"))["defines"](),
     # Unused, but it recompiles all for another torch, whose headers may be dated earlier.
     f"-DBTEN_FOR_TORCH={torch.__version__}",
 ]
@@ -108,8 +108,8 @@ def bundles(name: str, files: list[Path], count: int, preamble: str = "") -> lis
 
 
 def host_sources() -> list[Path]:
-    sources = bundles("all_ops", [*CSRC.glob("ops/*.cpp"), *COMPILED_ONCE], 2)
-    kernels = [file for file in CSRC.glob("cpu/*.cpp") if file not in COMPILED_ONCE]
+    once = [file for folder in COMPILED_ONCE for file in CSRC.glob(f"{folder}/**/*.cpp")]
+    sources, kernels = bundles("all_ops", once, 2), list(CSRC.glob("cpu/**/*.cpp"))
     for level, name in enumerate(INSTRUCTION_SETS):
         preamble = f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
         sources += bundles(name, kernels, 3, preamble)
@@ -133,7 +133,7 @@ def library() -> object:
     sources = [*host_sources(), build_record(architectures)]
     extension, defines = CppExtension, DEFINES
     if architectures:
-        sources += [*sorted(CSRC.glob("cuda/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]
+        sources += [*sorted(CSRC.glob("cuda/**/*.cu")), *sorted(CSRC.glob("cuda/*.cpp"))]
         extension, defines = CUDAExtension, [*DEFINES, "-DBTEN_WITH_CUDA"]
     flags = {"cxx": [*CXX_FLAGS, *defines, *EXTRA_FLAGS], "nvcc": [*NVCC_FLAGS, *defines]}
     # setuptools skips the build unless a file has changed, so the settings are kept in one.

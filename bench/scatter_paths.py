@@ -23,7 +23,7 @@ from bten._dtypes import dtype_name
 
 VARIABLE = "BTEN_CUDA_SCATTER_ADD"
 CHOSEN = "chosen"  # whichever path bten takes when the variable is empty
-# Past these, csrc/cuda/scatter_path.h does not let a path be forced, and another would be timed.
+# Past these, scatter_path.h does not let a path be forced, and another would be timed.
 MOST_SMALL_ENTRIES, MOST_SHARED_ELEMENTS = 4096, 8192
 # For larger calls, the oracle would take longer than all the timing.
 MOST_CHECKED_TERMS = 1 << 20

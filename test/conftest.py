@@ -4,8 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.call_paths import aten_beside_drop_in  # noqa: E402, F401
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
-from harness.routes import aten_beside_drop_in  # noqa: E402, F401
 from harness.tally import tally  # noqa: E402, F401
 from harness.warned import warned  # noqa: E402, F401
 

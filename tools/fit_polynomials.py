@@ -1,6 +1,6 @@
 """Fits the polynomials of the CPU's exp, log and tan, and splits their constants.
 
-Usage: python tools/fit_polynomials.py | clang-format > csrc/cpu/math_constants.h
+Usage: python tools/fit_polynomials.py | clang-format > csrc/cpu/vec/math_constants.h
 """
 
 from collections.abc import Callable

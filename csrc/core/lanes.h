@@ -90,7 +90,7 @@ BTEN_INLINE V with_sign_of(V x, V sign) {
                         (reinterpret<Unsigned<V>>(sign) & sign_bit<V>()));
 }
 
-// Exact operations that C++ has no operator for. cpu/simd.h specialises this for vectors.
+// Exact operations that C++ has no operator for. cpu/vec/simd.h specialises this for vectors.
 template <class V, bool = std::is_arithmetic_v<V>>
 struct Exact {
   static BTEN_INLINE V fma(V a, V b, V c) { return std::fma(a, b, c); }

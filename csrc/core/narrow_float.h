@@ -4,7 +4,7 @@
 #include "core/lanes.h"
 
 #ifndef BTEN_E4M3FN_SATURATES
-#error "the build needs the defines of python/bten/_aten_habits.py"
+#error "the build needs the defines of python/bten/_torch_compat.py"
 #endif
 
 namespace bten {

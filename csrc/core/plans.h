@@ -138,7 +138,7 @@ struct GemmPlan {
   Loop<3> batch;  // out, a, b
 };
 
-// One step of core/loss_scale.h. The outputs may be the inputs.
+// One step of core/loss_scaling.h. The outputs may be the inputs.
 struct UpdateScalePlan {
   float* scale_out;
   int32_t* tracker_out;

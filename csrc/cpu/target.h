@@ -19,8 +19,8 @@
 #include <utility>
 
 #include "core/backend.h"
-#include "cpu/processor.h"
-#include "cpu/threads.h"
+#include "runtime/processor.h"
+#include "runtime/threads.h"
 
 #ifndef BTEN_ISA
 #define BTEN_ISA baseline
@@ -36,7 +36,7 @@
 #include <arm_neon.h>
 #endif
 
-// cpu/dispatch.cpp checks for the same features.
+// runtime/instruction_sets.cpp checks for the same features.
 #if BTEN_AVX2
 #pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
 #elif BTEN_AVX512

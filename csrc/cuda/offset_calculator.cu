@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "cuda/grid.h"
-#include "cuda/walk.h"
+#include "cuda/offset_calculator.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,15 +1,15 @@
 // An operator whose bits could differ from aten's is rerouted at every size, in all its forms. An
 // exact one is rerouted for the inputs on which bten is no slower. Where aten's own bits vary from
 // run to run, as with its atomics on a GPU, speed decides too.
-#include "ops/routes.h"
+#include "dispatch/aten_overrides.h"
 
 #include <ATen/core/Tensor.h>
 
-#include "cuda/scatter_path.h"
-#include "ops/arguments.h"
-#include "ops/call.h"
-#include "ops/launch.h"
-#include "ops/out_argument.h"
+#include "cuda/indexing/scatter_path.h"
+#include "dispatch/arguments.h"
+#include "dispatch/call.h"
+#include "dispatch/out_argument.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

@@ -1,10 +1,10 @@
-#include "ops/autocast.h"
+#include "dispatch/autocast.h"
 
 #include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "ops/arguments.h"
-#include "ops/storage.h"
+#include "dispatch/arguments.h"
+#include "dispatch/storage.h"
 
 namespace bten::ops {
 

@@ -2,16 +2,16 @@
 //
 // The node derives from Node, as aten's do, and not from torch::autograd::Function, which supports
 // neither forward mode nor torch.func.
-#include "ops/autograd.h"
+#include "dispatch/autograd.h"
 
 #include <ATen/ops/real.h>
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
-#include "ops/arguments.h"
-#include "ops/shapes.h"
-#include "ops/storage.h"
+#include "dispatch/arguments.h"
+#include "dispatch/storage.h"
+#include "ops/common/shapes.h"
 
 namespace bten::ops {
 

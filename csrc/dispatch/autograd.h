@@ -2,7 +2,7 @@
 
 #include <torch/library.h>
 
-#include "ops/derivative.h"
+#include "dispatch/derivative.h"
 
 namespace bten::ops {
 

@@ -1,8 +1,8 @@
 // What the formulas of several operators share.
-#include "ops/derivative.h"
+#include "dispatch/derivative.h"
 
-#include "ops/mapping.h"
-#include "ops/shapes.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

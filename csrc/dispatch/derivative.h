@@ -1,4 +1,4 @@
-// How an operator states its derivative. ops/autograd.cpp does the rest.
+// How an operator states its derivative. dispatch/autograd.cpp does the rest.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/call.h"
+#include "dispatch/call.h"
 
 namespace bten::ops {
 

@@ -1,5 +1,5 @@
-// The drop-in: replaces aten's device kernels, below autograd, by way of ops/routes.h. Destroying
-// the library that holds the replacements brings the originals back.
+// The drop-in: replaces aten's device kernels, below autograd, by way of dispatch/aten_overrides.h.
+// Destroying the library that holds the replacements brings the originals back.
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
@@ -7,12 +7,12 @@
 #include <list>
 #include <mutex>
 
-#include "ops/arguments.h"
-#include "ops/call.h"
-#include "ops/launch.h"
-#include "ops/out_argument.h"
-#include "ops/routes.h"
-#include "ops/storage.h"
+#include "dispatch/arguments.h"
+#include "dispatch/aten_overrides.h"
+#include "dispatch/call.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/storage.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

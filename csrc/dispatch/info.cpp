@@ -1,8 +1,8 @@
 // What the Python package asks of the library about itself.
 #include <torch/library.h>
 
-#include "cpu/dispatch.h"
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
+#include "runtime/instruction_sets.h"
 
 namespace bten::ops {
 

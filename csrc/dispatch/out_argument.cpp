@@ -1,13 +1,13 @@
-#include "ops/out_argument.h"
+#include "dispatch/out_argument.h"
 
 #include <ATen/MemoryOverlap.h>
 
-#include "ops/arguments.h"
-#include "ops/copies.h"
-#include "ops/mapping.h"
-#include "ops/overlap.h"
-#include "ops/shapes.h"
-#include "ops/storage.h"
+#include "dispatch/arguments.h"
+#include "dispatch/storage.h"
+#include "ops/common/copies.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

@@ -1,13 +1,13 @@
 // torch.compile cannot trace a custom kernel that returns the tensor it wrote to. So an operator
 // that writes is a composite over a private twin, `_write_<name>`, that returns nothing and
 // has the kernels.
-#include "ops/registry.h"
+#include "dispatch/registry.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 
-#include "ops/arguments.h"
-#include "ops/autograd.h"
-#include "ops/storage.h"
+#include "dispatch/arguments.h"
+#include "dispatch/autograd.h"
+#include "dispatch/storage.h"
 
 namespace bten::ops {
 

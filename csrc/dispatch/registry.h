@@ -3,8 +3,8 @@
 
 #include <torch/library.h>
 
-#include "ops/autocast.h"
-#include "ops/derivative.h"
+#include "dispatch/autocast.h"
+#include "dispatch/derivative.h"
 
 namespace bten::ops {
 

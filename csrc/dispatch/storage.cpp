@@ -1,7 +1,7 @@
-#include "ops/storage.h"
+#include "dispatch/storage.h"
 
-#include "ops/arguments.h"
-#include "ops/loops.h"
+#include "dispatch/arguments.h"
+#include "ops/common/loops.h"
 
 namespace bten::ops {
 

@@ -6,10 +6,10 @@
 #include <limits>
 
 #include "core/values.h"
-#include "ops/call.h"
-#include "ops/fill_value.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/call.h"
+#include "dispatch/registry.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/shapes.h"
 
 #define PADDLE_CHECK(name, condition, ...) \
   TORCH_CHECK(condition, "bten_paddle::", name, ": ", __VA_ARGS__)

@@ -1,7 +1,7 @@
 // A child inherits the pool of the thread that forked, but none of its threads. bten starts that
 // pool for calls that aten runs serially, so it ends the pool before every fork. Parent and child
 // each start a new one when they next need it, for aten's kernels as well.
-#include "cpu/fork.h"
+#include "runtime/fork.h"
 
 #include <omp.h>
 #include <pthread.h>

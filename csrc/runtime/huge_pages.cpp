@@ -1,4 +1,4 @@
-#include "ops/huge_pages.h"
+#include "runtime/huge_pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

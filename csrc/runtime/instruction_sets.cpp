@@ -1,4 +1,4 @@
-#include "cpu/dispatch.h"
+#include "runtime/instruction_sets.h"
 
 #include <c10/util/Exception.h>
 

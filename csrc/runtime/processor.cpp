@@ -1,4 +1,4 @@
-#include "cpu/processor.h"
+#include "runtime/processor.h"
 
 namespace bten::cpu {
 

@@ -1,8 +1,8 @@
-#include "cpu/threads.h"
+#include "runtime/threads.h"
 
 #include <ATen/Parallel.h>
 
-#include "cpu/fork.h"
+#include "runtime/fork.h"
 
 namespace bten::cpu {
 

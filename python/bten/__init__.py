@@ -8,40 +8,44 @@ from bten import _library  # noqa: F401  (registers the operators, so it comes f
 
 # isort: split
 from bten import _compiler_hook, _fakes, _tracing, _vmap, paddle  # noqa: F401
-from bten._arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
 from bten._audit.auditor import audit, replay
 from bten._audit.report import AuditReport
 from bten._drop_in import disable, enable, enabled, reroutable, rerouted
 from bten._dtypes import accumulate_type, cast
-from bten._indexing import (
+from bten._functions.arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
+from bten._functions.indexing import (
     flip,
+    gather,
     index,
+    index_add,
+    index_add_,
     index_copy,
     index_copy_,
     index_fill,
     index_fill_,
     index_put,
     index_put_,
-    put,
-    put_,
-    take,
-)
-from bten._indexing_kin import (
-    gather,
-    index_add,
-    index_add_,
     index_select,
     nonzero,
+    put,
+    put_,
     scatter_add,
     scatter_add_,
+    take,
 )
-from bten._loss_scaling import (
+from bten._functions.loss_scaling import (
     _amp_foreach_non_finite_check_and_unscale_,
     _amp_update_scale,
     _amp_update_scale_,
 )
-from bten._masks import masked_fill, masked_fill_, masked_scatter, masked_scatter_, masked_select
-from bten._math import (
+from bten._functions.masks import (
+    masked_fill,
+    masked_fill_,
+    masked_scatter,
+    masked_scatter_,
+    masked_select,
+)
+from bten._functions.math import (
     exp,
     exp_,
     fast_exp,
@@ -55,9 +59,9 @@ from bten._math import (
     tan,
     tan_,
 )
-from bten._predicates import isfinite, isinf, isnan
-from bten._reductions import dot, matmul, mean, sum
-from bten._shapes import cat, empty, empty_like, flatten, full, full_like, reshape
+from bten._functions.predicates import isfinite, isinf, isnan
+from bten._functions.reduce import dot, matmul, mean, sum
+from bten._functions.shape import cat, empty, empty_like, flatten, full, full_like, reshape
 from bten.grad_scaler import GradScaler
 
 __version__ = "0.1.0"

@@ -16,7 +16,7 @@ def _raises(kind: type[Exception], call: Callable[[], object]) -> bool:
     return False
 
 
-def habits() -> dict[str, bool]:
+def behaviours() -> dict[str, bool]:
     just_above_a_tie = torch.tensor(1 + 2**-8 + 2**-40, dtype=torch.float64)
     terms = torch.ones(2, requires_grad=True)
     return {
@@ -31,4 +31,4 @@ def habits() -> dict[str, bool]:
 
 
 def defines() -> list[str]:
-    return [f"-DBTEN_{name}={holds:d}" for name, holds in habits().items()]
+    return [f"-DBTEN_{name}={holds:d}" for name, holds in behaviours().items()]

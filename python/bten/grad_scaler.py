@@ -8,7 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bten._loss_scaling import _amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_
+from bten._functions.loss_scaling import (
+    _amp_foreach_non_finite_check_and_unscale_,
+    _amp_update_scale_,
+)
 from bten._names import device_named
 
 # Below this, the reciprocal that unscales the gradients comes close to overflowing.

@@ -1,10 +1,10 @@
 """The operator table. A case added here joins every test that is driven by it."""
 
-from cases import elementwise, gather, indexing_kin, masks, reductions, scatter, shapes
+from cases import along_dimension, gather, masks, pointwise, reduce, scatter, shape
 
 CASES = [
     case
-    for family in (gather, scatter, indexing_kin, masks, elementwise, reductions, shapes)
+    for family in (gather, scatter, along_dimension, masks, pointwise, reduce, shape)
     for case in family.CASES
 ]
 SMALL = [case for case in CASES if case.small]

@@ -2,7 +2,7 @@
 # __init__.py runs this and passes BUILD, DEFINES and THRUST, the folder that holds Thrust.
 CSRC := ../../csrc
 
-KERNELS := $(filter-out sort.cu,$(notdir $(wildcard $(CSRC)/cuda/*.cu)))
+KERNELS := $(filter-out sort/sort.cu,$(shell cd $(CSRC)/cuda && find * -name '*.cu'))
 OBJECTS := $(patsubst %,$(BUILD)/%.o,$(KERNELS) backend.cpp $(wildcard *.cpp))
 VPATH := $(CSRC)/cuda
 
@@ -14,6 +14,7 @@ $(BUILD)/executor.so: $(OBJECTS)
 	$(CXX) -shared -Wl,--no-undefined $(BTEN_EXTRA_FLAGS) $^ -o $@
 
 $(BUILD)/%.o: % $(BUILD)/flags
+	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -MMD -MP -x c++ -c $< -o $@
 
 # Touched only when the flags change.

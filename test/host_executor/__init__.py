@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bten import _aten_habits, _library
+from bten import _library, _torch_compat
 
 _FOLDER = Path(__file__).parent
 
@@ -29,7 +29,7 @@ def _thrust_folder():
 
 @functools.cache
 def _executor():
-    defines = "DEFINES=" + " ".join(_aten_habits.defines())
+    defines = "DEFINES=" + " ".join(_torch_compat.defines())
     build = _FOLDER.parents[1] / os.environ.get("BTEN_BUILD", "build") / "host_executor"
     make = ["make", "-s", f"-j{os.cpu_count()}", "-C", _FOLDER, f"BUILD={build}", defines]
     make.append(f"THRUST={_thrust_folder()}")

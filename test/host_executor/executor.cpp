@@ -125,7 +125,7 @@ void allow(const GemmPlan& plan) {
   matrices(plan.b, plan.k, plan.n, 2);
 }
 
-// core/loss_scale.h follows its five pointers itself, unchecked.
+// core/loss_scaling.h follows its five pointers itself, unchecked.
 void allow(const UpdateScalePlan&) {}
 
 void allow(const UnscalePlan& plan) {

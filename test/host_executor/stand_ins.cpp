@@ -1,10 +1,10 @@
-// Stands in for csrc/cuda/runtime.cpp, csrc/cuda/sort.cu and the conversion instructions.
+// Stands in for csrc/cuda/runtime.cpp, csrc/cuda/sort/sort.cu and the conversion instructions.
 #include <numeric>
 #include <vector>
 
 #include "core/values.h"
 #include "cuda/simt.h"
-#include "cuda/sort.h"
+#include "cuda/sort/sort.h"
 #include "executor.h"
 
 namespace bten::cuda {

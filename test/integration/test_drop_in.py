@@ -19,8 +19,8 @@ from harness.case import naming
 from harness.devices import NEEDS_GPU
 from harness.operands import Operands
 from harness.verify import assert_same, geometry, in_place_form, out_form, twin
-from test_indexing_errors import REFUSALS as INDEXING_REFUSALS
-from test_numeric_errors import REFUSALS as NUMERIC_REFUSALS
+from ops.test_indexing_errors import REFUSALS as INDEXING_REFUSALS
+from ops.test_numeric_errors import REFUSALS as NUMERIC_REFUSALS
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ import torch
 from torch import tensor
 
 import bten
+from harness.call_paths import rerouted_calls
 from harness.operands import Operands
-from harness.routes import rerouted_calls
 from harness.verify import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:The reduce argument")

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bten._dtypes import DTYPES, dtype_name
+from harness.call_paths import rerouted, rerouted_calls
 from harness.case import naming
-from harness.chains import assert_chains_agree
-from harness.derivatives import direction
-from harness.routes import rerouted, rerouted_calls
-from harness.torch_samples import MODULE_INFOS, OP_INFOS, label
+from harness.comparison.chains import assert_chains_agree
+from harness.comparison.derivatives import direction
+from harness.comparison.torch_samples import MODULE_INFOS, OP_INFOS, label
 
 pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filterwarnings("ignore")]
 

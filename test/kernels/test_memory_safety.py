@@ -21,7 +21,7 @@ from harness.verify import result_bytes, storage_bytes
 def guard_allocator(tmp_path_factory):
     library = tmp_path_factory.mktemp("guard") / "allocator.so"
     source, root = (
-        Path(__file__).parent / "harness/guard_allocator.cpp",
+        Path(__file__).parents[1] / "harness/guard_allocator.cpp",
         Path(torch.__file__).parent,
     )
     flags = ["-std=c++20", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib"]

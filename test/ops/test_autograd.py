@@ -10,8 +10,8 @@ from bten._check.call import Call
 from cases import SMALL, TYPICAL
 from harness import overloads
 from harness.case import Variant, naming
-from harness.derivatives import derivatives, direction, leaves, with_inputs
-from harness.last_writes import with_last_writes_alone
+from harness.comparison.derivatives import derivatives, direction, leaves, with_inputs
+from harness.comparison.last_writes import with_last_writes_alone
 from harness.operands import Operands
 from harness.verify import in_place_form, out_form
 

@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from bten._check.call import Call
 from bten._dtypes import COMPLEX, dtype_name
-from harness import departures
-from harness.call_copies import LaidOut
+from harness.call_paths import DIRECT, DROP_IN
 from harness.case import naming
+from harness.comparison import departures
+from harness.comparison.call_copies import LaidOut
+from harness.comparison.differential import Comparison
+from harness.comparison.drawn_calls import ARGUMENTS, calls
+from harness.comparison.numpy_twins import on_numpy
+from harness.comparison.references import near_complex_result
 from harness.devices import CPU
-from harness.differential import Comparison
-from harness.drawn_calls import ARGUMENTS, calls
-from harness.numpy_twins import on_numpy
-from harness.references import near_complex_result
-from harness.routes import DIRECT, DROP_IN
 from harness.verify import assert_same
 
 pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filterwarnings("ignore")]

@@ -12,17 +12,18 @@ from bten._audit.aten_call import AtenCall, name_of
 from bten._check import oracle
 from bten._check.call import Call, overload_of
 from bten._dtypes import COMPLEX, DTYPES, INEXACT
-from harness import departures, overloads
-from harness.call_copies import LaidOut
+from harness import overloads
+from harness.call_paths import DIRECT, DROP_IN, rerouted
 from harness.case import naming
-from harness.chains import assert_chains_agree
-from harness.derivatives import derivatives
-from harness.differential import Comparison
-from harness.last_writes import with_last_writes_alone
+from harness.comparison import departures
+from harness.comparison.call_copies import LaidOut
+from harness.comparison.chains import assert_chains_agree
+from harness.comparison.derivatives import derivatives
+from harness.comparison.differential import Comparison
+from harness.comparison.last_writes import with_last_writes_alone
+from harness.comparison.torch_samples import OP_INFOS, aten_call, label
+from harness.comparison.value_departures import OTHER_VALUES
 from harness.planting import wrong_flip
-from harness.routes import DIRECT, DROP_IN, rerouted
-from harness.torch_samples import OP_INFOS, aten_call, label
-from harness.value_departures import OTHER_VALUES
 
 pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filterwarnings("ignore")]
 
@@ -219,7 +220,7 @@ def test_every_operator_has_an_opinfo():
 
 @pytest.mark.parametrize("rule", sorted(departures.RULES | {row.rule for row in OTHER_VALUES}))
 def test_every_departure_is_documented(rule):
-    assert rule in (Path(__file__).parents[1] / "docs" / "differences.md").read_text()
+    assert rule in (Path(__file__).parents[2] / "docs" / "differences.md").read_text()
 
 
 @pytest.mark.parametrize("route", [DIRECT, DROP_IN], ids=lambda route: route.name)

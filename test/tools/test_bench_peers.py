@@ -41,7 +41,7 @@ def test_plots_are_drawn(tmp_path):
 
 
 def test_a_run_checks_and_times_every_side(tmp_path, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[1])
+    monkeypatch.chdir(Path(__file__).parents[2])
     peers = ["aten", "other aten", "NumPy"]
     options = ["--only", "elements 1024$", "--seconds", "0", "--setups", "one-thread"]
     printed = child.output_of("-m", "bench.peers", *options, "--to", tmp_path, "--peers", *peers)

@@ -36,7 +36,7 @@ def test_only_one_side_runs_on_bten():
 
 
 def test_prints_json(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[1])
+    monkeypatch.chdir(Path(__file__).parents[2])
     arguments = "-m bench.programs --suites plain --only voxelisation --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
     assert (row["program"], row["agrees"]) == ("voxelisation", True)

@@ -15,7 +15,7 @@ from bten import _architectures, _build_record, _library
 from bten.__main__ import main
 from harness import child
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 
 from harness import child
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 # Loads at once, and has a GPU that a test can break for the rest of its process.
 _TORCH = """
@@ -221,7 +221,10 @@ def test_a_sanitizer_has_to_say_that_it_checked(check, tmp_path):
           synccheck) echo "ERROR SUMMARY: 2 errors"; exit 9 ;;
         esac
     """
-    files = {"bin/compute-sanitizer": sanitizer, "test/test_gpu_paths.py": "def test(): pass"}
+    files = {
+        "bin/compute-sanitizer": sanitizer,
+        "test/kernels/test_gpu_paths.py": "def test(): pass",
+    }
     left = check("--stages sanitize", files, PATH=str(tmp_path / "bin"))
     assert [tool for tool, step in left.steps.items() if not step["passed"]] == [
         "racecheck",

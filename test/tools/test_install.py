@@ -10,7 +10,7 @@ import torch
 from bten import _build_record, _library
 from harness import child
 
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -50,7 +50,9 @@ gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
 print(json.dumps({"torch": str(torch.__version__), "gpu": gpu}))
 """
 # These hold no GPU test, and import packages that an offline machine may lack.
-_IGNORED = [f"--ignore=test/test_{name}.py" for name in ("opinfo", "torch_programs", "bench_peers")]
+_IGNORED = [
+    f"--ignore-glob=*/test_{name}.py" for name in ("opinfo", "torch_programs", "bench_peers")
+]
 
 
 def _journal(folder: Path, name: str) -> Path:
@@ -89,7 +91,7 @@ def _sanitize(folder: Path, tool: str) -> Step:
         sanitizer += ["--kernel-name-exclude", "kns=bten_private"]
     return Step(
         tool,
-        (*sanitizer, *_pytest(_journal(folder, tool)), "test/test_gpu_paths.py"),
+        (*sanitizer, *_pytest(_journal(folder, tool)), "test/kernels/test_gpu_paths.py"),
         folder,
         Kind.TESTS,
         # Inside torch's cached blocks an overrun would go unseen.

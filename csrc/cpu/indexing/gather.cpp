@@ -1,7 +1,7 @@
 // data = table[indices]
+#include "cpu/indexing/plain_entries.h"
 #include "cpu/kernels.h"
-#include "cpu/nest_copier.h"
-#include "cpu/plain_entries.h"
+#include "cpu/shape/nest_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 

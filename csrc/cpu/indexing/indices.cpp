@@ -1,4 +1,4 @@
-#include "cpu/indices.h"
+#include "cpu/indexing/indices.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Turns indices into offsets a block at a time, and divides an IndexPlan among threads.
 #pragma once
 
-#include "cpu/sequence.h"
+#include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -17,7 +17,7 @@ bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_
 // Faults on the first index that is out of range, if any is.
 void check_indices(const IndexPlan& plan, Context& context);
 
-// Whether the entries fall into long runs that cpu/plain_entries.h can take.
+// Whether the entries fall into long runs that cpu/indexing/plain_entries.h can take.
 bool has_plain_runs(const IndexPlan& plan, int64_t width);
 
 // What the plan costs, in bytes of streaming work.

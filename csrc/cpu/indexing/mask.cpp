@@ -1,8 +1,8 @@
 // Count, scan, write: the one primitive under every operator that selects by a mask.
+#include "cpu/indexing/packer.h"
 #include "cpu/kernels.h"
-#include "cpu/nest_copier.h"
-#include "cpu/packer.h"
-#include "cpu/sequence.h"
+#include "cpu/shape/nest_copier.h"
+#include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
 

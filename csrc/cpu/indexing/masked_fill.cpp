@@ -1,8 +1,8 @@
 // out = mask ? value : in
-#include "cpu/elementwise.h"
 #include "cpu/kernels.h"
-#include "cpu/moves.h"
-#include "cpu/transform.h"
+#include "cpu/pointwise/pointwise_loop.h"
+#include "cpu/pointwise/transform.h"
+#include "cpu/shape/moves.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,9 +1,9 @@
 // Packs the elements that a mask selects, or spreads them back, 64 positions at a time.
 #pragma once
 
-#include "cpu/byte_shuffle.h"
-#include "cpu/moves.h"
-#include "cpu/positions.h"
+#include "cpu/indexing/positions.h"
+#include "cpu/shape/moves.h"
+#include "cpu/vec/byte_shuffle.h"
 
 namespace bten::cpu::BTEN_ISA {
 

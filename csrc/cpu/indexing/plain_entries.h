@@ -1,8 +1,8 @@
 // The shortest way from an index to a single element: check it, multiply it, and use it at once.
 #pragma once
 
-#include "cpu/indices.h"
-#include "cpu/moves.h"
+#include "cpu/indexing/indices.h"
+#include "cpu/shape/moves.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Masks as words of bits, and bits as lists of positions.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA {
 

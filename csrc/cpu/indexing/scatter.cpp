@@ -1,6 +1,6 @@
 // table[indices] = data
-#include "cpu/nest_copier.h"
-#include "cpu/scatter_order.h"
+#include "cpu/indexing/scatter_order.h"
+#include "cpu/shape/nest_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,6 +1,6 @@
 // table[indices] += data, in index order.
-#include "cpu/scatter_order.h"
-#include "cpu/scatter_sorted.h"
+#include "cpu/indexing/scatter_order.h"
+#include "cpu/indexing/scatter_sorted.h"
 
 #include "core/functors.h"
 

@@ -1,6 +1,6 @@
-#include "cpu/scatter_order.h"
+#include "cpu/indexing/scatter_order.h"
 
-#include "cpu/positions.h"
+#include "cpu/indexing/positions.h"
 
 namespace bten::cpu::BTEN_ISA {
 

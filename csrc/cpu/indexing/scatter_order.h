@@ -4,8 +4,8 @@
 // otherwise each reads all the indices and keeps the entries whose destinations it owns.
 #pragma once
 
+#include "cpu/indexing/plain_entries.h"
 #include "cpu/kernels.h"
-#include "cpu/plain_entries.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -13,8 +13,9 @@ struct ScatterShare : Share {
   // `row` is the plan's inner loop, or one that the caller has derived from it.
   ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts);
 
-  // Calls apply(in table, in data) for each row; `apply.span()` is as in cpu/moves.h. The table is
-  // at `table`, with every offset multiplied by 2^Widen. False if it stopped at a bad index.
+  // Calls apply(in table, in data) for each row; `apply.span()` is as in cpu/shape/moves.h. The
+  // table is at `table`, with every offset multiplied by 2^Widen. False if it stopped at a bad
+  // index.
   template <int Widen = 0, class Apply>
   bool for_each_row(char* table, Apply apply) {
     if constexpr (kIsSingleElement<Apply>) {

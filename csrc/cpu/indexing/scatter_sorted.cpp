@@ -1,8 +1,8 @@
-#include "cpu/scatter_sorted.h"
+#include "cpu/indexing/scatter_sorted.h"
 
-#include "cpu/indices.h"
+#include "cpu/indexing/indices.h"
 #include "cpu/kernels.h"
-#include "cpu/moves.h"
+#include "cpu/shape/moves.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,5 +1,5 @@
 // Casts between any two dtypes.
-#include "cpu/transform.h"
+#include "cpu/pointwise/transform.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
-#include "cpu/elements.h"
 #include "cpu/kernels.h"
+#include "cpu/vec/elements.h"
 
-#include "core/loss_scale.h"
+#include "core/loss_scaling.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,8 +1,8 @@
 // Chooses the kernel of an elementwise operation, and the route of each operand to it.
-#include "cpu/elementwise.h"
 #include "cpu/kernels.h"
-#include "cpu/map_kernels.h"
-#include "cpu/sequence.h"
+#include "cpu/pointwise/map_kernels.h"
+#include "cpu/pointwise/pointwise_loop.h"
+#include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,8 +1,8 @@
 // The loops that apply a functor (core/functors.h) to rows.
 #pragma once
 
-#include "cpu/transform.h"
-#include "cpu/unordered.h"
+#include "cpu/pointwise/transform.h"
+#include "cpu/vec/unordered.h"
 
 #include "core/functors.h"
 

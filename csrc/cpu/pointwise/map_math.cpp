@@ -1,5 +1,5 @@
-#include "cpu/map_kernels.h"
-#include "cpu/math.h"
+#include "cpu/pointwise/map_kernels.h"
+#include "cpu/vec/math.h"
 
 namespace bten::cpu::BTEN_ISA {
 

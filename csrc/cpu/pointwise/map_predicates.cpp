@@ -1,4 +1,4 @@
-#include "cpu/map_kernels.h"
+#include "cpu/pointwise/map_kernels.h"
 
 #include "core/predicates.h"
 

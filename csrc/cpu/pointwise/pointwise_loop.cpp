@@ -1,4 +1,4 @@
-#include "cpu/elementwise.h"
+#include "cpu/pointwise/pointwise_loop.h"
 
 #include "cpu/kernels.h"
 

@@ -1,8 +1,8 @@
 // Runs a RowsKernel over a loop nest of (out, a, b).
 #pragma once
 
-#include "cpu/staging.h"
-#include "cpu/tiles.h"
+#include "cpu/pointwise/staging.h"
+#include "cpu/shape/tiles.h"
 
 namespace bten::cpu::BTEN_ISA {
 

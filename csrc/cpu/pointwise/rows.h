@@ -1,7 +1,7 @@
 // The form of every elementwise kernel: rows of contiguous elements of one dtype.
 #pragma once
 
-#include "cpu/elements.h"
+#include "cpu/vec/elements.h"
 
 namespace bten::cpu::BTEN_ISA {
 

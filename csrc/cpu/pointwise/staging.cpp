@@ -1,4 +1,4 @@
-#include "cpu/staging.h"
+#include "cpu/pointwise/staging.h"
 
 namespace bten::cpu::BTEN_ISA {
 

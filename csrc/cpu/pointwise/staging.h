@@ -4,8 +4,8 @@
 // buffer that fits the first-level cache, a tile at a time.
 #pragma once
 
-#include "cpu/rows.h"
-#include "cpu/tile_copier.h"
+#include "cpu/pointwise/rows.h"
+#include "cpu/shape/tile_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,4 +1,4 @@
-#include "cpu/transform.h"
+#include "cpu/pointwise/transform.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // The loop of every kernel that makes each element of a row from the same element of its inputs.
 #pragma once
 
-#include "cpu/rows.h"
+#include "cpu/pointwise/rows.h"
 
 namespace bten::cpu::BTEN_ISA {
 

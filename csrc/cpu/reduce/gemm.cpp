@@ -2,9 +2,9 @@
 //
 // A thread takes a block of the output at a time, and walks the whole depth in order. So neither
 // the block sizes nor the thread count can change a bit of the result.
-#include "cpu/gemm_loops.h"
 #include "cpu/kernels.h"
-#include "cpu/tile_copier.h"
+#include "cpu/reduce/gemm_loops.h"
+#include "cpu/shape/tile_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // The inner loops of a matrix product: widen a block, multiply blocks, round a block.
 #pragma once
 
-#include "cpu/elements.h"
+#include "cpu/vec/elements.h"
 
 namespace bten::cpu::BTEN_ISA {
 

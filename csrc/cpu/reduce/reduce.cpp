@@ -1,10 +1,10 @@
 // Reductions in blocks whose bounds depend on the loops alone, so that threads change only who
 // adds each block. Where an output has several blocks, their totals are reduced in turn.
 #include "cpu/kernels.h"
-#include "cpu/moves.h"
-#include "cpu/sequence.h"
-#include "cpu/staging.h"
-#include "cpu/sums.h"
+#include "cpu/pointwise/staging.h"
+#include "cpu/reduce/sums.h"
+#include "cpu/shape/moves.h"
+#include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
-#include "cpu/sums.h"
+#include "cpu/reduce/sums.h"
 
 #include "core/arithmetic.h"
-#include "cpu/positions.h"
+#include "cpu/indexing/positions.h"
 
 namespace bten::cpu::BTEN_ISA {
 

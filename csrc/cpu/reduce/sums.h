@@ -1,7 +1,7 @@
 // The inner loops of reductions. Their order of additions is the same on every instruction set.
 #pragma once
 
-#include "cpu/rows.h"
+#include "cpu/pointwise/rows.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Joins rows end to end, writing each part of the output while it is in the cache.
 #include "cpu/kernels.h"
-#include "cpu/moves.h"
-#include "cpu/tile_copier.h"
+#include "cpu/shape/moves.h"
+#include "cpu/shape/tile_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,6 +1,6 @@
 // Strided copies: clone, fill, flip and transposition.
 #include "cpu/kernels.h"
-#include "cpu/nest_copier.h"
+#include "cpu/shape/nest_copier.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Copies a run of bytes whose length is fixed for a whole loop, without branching on that length.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA {
 

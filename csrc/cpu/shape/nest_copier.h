@@ -1,9 +1,9 @@
 // Copies a whole loop nest, tile by tile.
 #pragma once
 
-#include "cpu/moves.h"
-#include "cpu/tile_copier.h"
-#include "cpu/tiles.h"
+#include "cpu/shape/moves.h"
+#include "cpu/shape/tile_copier.h"
+#include "cpu/shape/tiles.h"
 
 namespace bten::cpu::BTEN_ISA {
 
@@ -21,7 +21,7 @@ class NestCopier {
   TileCopier copier_;
 };
 
-// A move (cpu/moves.h) of a row that is not contiguous.
+// A move (cpu/shape/moves.h) of a row that is not contiguous.
 struct NestMove {
   const NestCopier* copier;
   static constexpr int64_t span() { return 1; }

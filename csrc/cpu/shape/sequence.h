@@ -1,8 +1,8 @@
 // Reads a stretch of a strided sequence as if it were contiguous.
 #pragma once
 
-#include "cpu/elements.h"
-#include "cpu/tile_copier.h"
+#include "cpu/shape/tile_copier.h"
+#include "cpu/vec/elements.h"
 
 #include "core/arithmetic.h"
 

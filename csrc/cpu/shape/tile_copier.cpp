@@ -1,6 +1,6 @@
-#include "cpu/tile_copier.h"
+#include "cpu/shape/tile_copier.h"
 
-#include "cpu/moves.h"
+#include "cpu/shape/moves.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Copies two-dimensional tiles of one layout, by the fastest method that the layout allows.
 #pragma once
 
-#include "cpu/byte_shuffle.h"
+#include "cpu/vec/byte_shuffle.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,7 +1,7 @@
 // Cuts a loop nest into two-dimensional tiles that suit the cache.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA {
 

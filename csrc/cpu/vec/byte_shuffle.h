@@ -1,7 +1,7 @@
 // Rearranges the bytes of a register by a table that is known only at run time.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA {
 

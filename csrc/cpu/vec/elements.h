@@ -1,7 +1,7 @@
 // Moves `N` elements of any dtype between memory and a vector value (core/values.h).
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/vec/simd.h"
 
 #include "core/values.h"
 

@@ -3,7 +3,7 @@
 // Real results are within 1 ULP, with or without fused multiply-add. No lane affects another.
 #pragma once
 
-#include "cpu/math_complex.h"
+#include "cpu/vec/math_complex.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,8 +1,8 @@
 // Complex exp, log, log1p and tan. Infinities, NaNs and extreme magnitudes go to the C library.
 #pragma once
 
-#include "cpu/math_exp_log.h"
-#include "cpu/math_trig.h"
+#include "cpu/vec/math_exp_log.h"
+#include "cpu/vec/math_trig.h"
 
 namespace bten::cpu::BTEN_ISA::math {
 

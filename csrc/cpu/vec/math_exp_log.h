@@ -1,7 +1,7 @@
 // Real exp, log and log1p, for floats and doubles.
 #pragma once
 
-#include "cpu/math_tools.h"
+#include "cpu/vec/math_tools.h"
 
 namespace bten::cpu::BTEN_ISA::math {
 

@@ -1,8 +1,8 @@
 // What the transcendental functions are built from.
 #pragma once
 
-#include "cpu/math_constants.h"
-#include "cpu/simd.h"
+#include "cpu/vec/math_constants.h"
+#include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA::math {
 

@@ -1,7 +1,7 @@
 // Real tan, and the sine, cosine and arc tangent that complex functions need.
 #pragma once
 
-#include "cpu/math_tools.h"
+#include "cpu/vec/math_tools.h"
 
 namespace bten::cpu::BTEN_ISA::math {
 

@@ -2,7 +2,7 @@
 // not matter, as long as the store undoes that of the load, and some orders are much cheaper.
 #pragma once
 
-#include "cpu/elements.h"
+#include "cpu/vec/elements.h"
 
 namespace bten::cpu::BTEN_ISA {
 

@@ -1,8 +1,8 @@
 // Entries that a block collects in shared memory, in any order, and adds in the order of the index.
 #pragma once
 
-#include "cuda/scatter_path.h"
-#include "cuda/scatter_rows.h"
+#include "cuda/indexing/scatter_path.h"
+#include "cuda/indexing/scatter_rows.h"
 
 namespace bten::cuda {
 

@@ -1,6 +1,6 @@
 // Gather and scatter, on words of any dtype.
 #include "cuda/entries.h"
-#include "cuda/sorted_entries.h"
+#include "cuda/indexing/sorted_entries.h"
 
 namespace bten::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "cuda/block.h"
-#include "cuda/elementwise.h"
 #include "cuda/entries.h"
+#include "cuda/pointwise/pointwise_loop.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,5 +1,5 @@
-#include "cuda/elementwise.h"
 #include "cuda/entries.h"
+#include "cuda/pointwise/pointwise_loop.h"
 
 namespace bten::cuda {
 namespace {

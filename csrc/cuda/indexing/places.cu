@@ -1,4 +1,4 @@
-#include "cuda/places.h"
+#include "cuda/indexing/places.h"
 
 namespace bten::cuda {
 namespace {

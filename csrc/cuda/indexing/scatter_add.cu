@@ -5,9 +5,9 @@
 #include <string>
 
 #include "cuda/entries.h"
-#include "cuda/scatter_keys.h"
-#include "cuda/scatter_methods.h"
-#include "cuda/scatter_path.h"
+#include "cuda/indexing/scatter_keys.h"
+#include "cuda/indexing/scatter_methods.h"
+#include "cuda/indexing/scatter_path.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // A scatter-add of 32-bit and 64-bit integers, whose order cannot matter.
-#include "cuda/places.h"
-#include "cuda/scatter_methods.h"
+#include "cuda/indexing/places.h"
+#include "cuda/indexing/scatter_methods.h"
 
 namespace bten::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "cuda/places.h"
+#include "cuda/indexing/places.h"
 
 namespace bten::cuda {
 

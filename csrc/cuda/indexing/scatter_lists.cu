@@ -4,8 +4,8 @@
 // reading the keys a fixed number of times, however many are hot.
 #include "cuda/block.h"
 #include "cuda/entries.h"
-#include "cuda/gathered_entries.h"
-#include "cuda/scatter_methods.h"
+#include "cuda/indexing/gathered_entries.h"
+#include "cuda/indexing/scatter_methods.h"
 
 namespace bten::cuda {
 namespace {

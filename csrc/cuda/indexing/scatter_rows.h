@@ -1,8 +1,8 @@
 // The rows of a scatter, for kernels in which a block has listed some entries and now adds them.
 #pragma once
 
-#include "cuda/scatter_keys.h"
-#include "cuda/total.h"
+#include "cuda/indexing/scatter_keys.h"
+#include "cuda/indexing/total.h"
 
 namespace bten::cuda {
 

@@ -1,10 +1,10 @@
 // A scatter-add into windows that fit shared memory. Each warp adds a fixed share of the terms to a
 // copy of the window, and the copies are added in order.
 #include "cuda/block.h"
-#include "cuda/scatter_keys.h"
-#include "cuda/scatter_methods.h"
-#include "cuda/scatter_path.h"
-#include "cuda/total.h"
+#include "cuda/indexing/scatter_keys.h"
+#include "cuda/indexing/scatter_methods.h"
+#include "cuda/indexing/scatter_path.h"
+#include "cuda/indexing/total.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // A scatter-add of few entries, in one launch and with no scratch. Every block reads the whole
 // index, and keeps the entries whose destination hashes to it.
-#include "cuda/gathered_entries.h"
-#include "cuda/scatter_methods.h"
+#include "cuda/indexing/gathered_entries.h"
+#include "cuda/indexing/scatter_methods.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,9 +1,9 @@
 // A scatter-add of any size and dtype, by sorting the entries.
 #include <utility>
 
-#include "cuda/scatter_methods.h"
-#include "cuda/sorted_entries.h"
-#include "cuda/total.h"
+#include "cuda/indexing/scatter_methods.h"
+#include "cuda/indexing/sorted_entries.h"
+#include "cuda/indexing/total.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,7 +1,7 @@
-#include "cuda/sorted_entries.h"
+#include "cuda/indexing/sorted_entries.h"
 
-#include "cuda/scatter_keys.h"
-#include "cuda/sort.h"
+#include "cuda/indexing/scatter_keys.h"
+#include "cuda/sort/sort.h"
 
 namespace bten::cuda {
 namespace {

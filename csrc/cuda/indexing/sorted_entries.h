@@ -1,7 +1,7 @@
 // The entries of a scatter, sorted by destination: duplicates form runs, each in index order.
 #pragma once
 
-#include "cuda/places.h"
+#include "cuda/indexing/places.h"
 
 namespace bten::cuda {
 

@@ -1,5 +1,5 @@
 // Loss scaling. The scale and the overflow flag never leave the device.
-#include "core/loss_scale.h"
+#include "core/loss_scaling.h"
 
 #include "cuda/entries.h"
 #include "cuda/grid.h"

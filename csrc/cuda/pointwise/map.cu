@@ -1,5 +1,5 @@
 // Chooses between the typed elementwise kernels and the dynamic one.
-#include "cuda/map.h"
+#include "cuda/pointwise/map.h"
 
 #include "cuda/dynamic.h"
 #include "cuda/entries.h"

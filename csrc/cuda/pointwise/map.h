@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/functors.h"
-#include "cuda/elementwise.h"
+#include "cuda/pointwise/pointwise_loop.h"
 
 namespace bten::cuda {
 

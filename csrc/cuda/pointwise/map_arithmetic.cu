@@ -1,5 +1,5 @@
 // Arithmetic on operands of one dtype, other than float8 and complex32.
-#include "cuda/map.h"
+#include "cuda/pointwise/map.h"
 
 namespace bten::cuda {
 namespace {

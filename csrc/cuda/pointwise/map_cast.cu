@@ -1,7 +1,7 @@
 // Casts between the common dtypes, and predicates.
 #include "core/predicates.h"
 #include "cuda/entries.h"
-#include "cuda/map.h"
+#include "cuda/pointwise/map.h"
 
 namespace bten::cuda {
 namespace {

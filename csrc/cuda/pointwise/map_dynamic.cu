@@ -1,8 +1,8 @@
 // Any elementwise operation on any dtypes and layout, with one kernel for each carrier type.
 #include "core/predicates.h"
 #include "cuda/dynamic.h"
-#include "cuda/map.h"
-#include "cuda/math.h"
+#include "cuda/pointwise/map.h"
+#include "cuda/pointwise/math.h"
 
 namespace bten::cuda {
 namespace {

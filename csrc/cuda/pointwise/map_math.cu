@@ -1,6 +1,6 @@
 // exp, log, log1p and tan of float16, bfloat16, float32 and float64.
-#include "cuda/map.h"
-#include "cuda/math.h"
+#include "cuda/pointwise/map.h"
+#include "cuda/pointwise/math.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // + - * / of a common float and a mask, or of float32 and a 16-bit float. Memory sets their speed,
 // so one kernel serves every operation and both orders of the operands.
-#include "cuda/map.h"
+#include "cuda/pointwise/map.h"
 
 namespace bten::cuda {
 namespace {

@@ -2,8 +2,8 @@
 #include "core/arithmetic.h"
 #include "cuda/entries.h"
 #include "cuda/grid.h"
+#include "cuda/offset_calculator.h"
 #include "cuda/pack.h"
-#include "cuda/walk.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // Chooses a reduction's kernel and grid, and finishes what one launch cannot.
 #include "cuda/entries.h"
-#include "cuda/reduce_kernels.h"
+#include "cuda/reduce/reduce_kernels.h"
 
 namespace bten::cuda {
 namespace {

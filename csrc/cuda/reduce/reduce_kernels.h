@@ -6,8 +6,8 @@
 
 #include "cuda/block.h"
 #include "cuda/grid.h"
-#include "cuda/reduce_terms.h"
-#include "cuda/walk.h"
+#include "cuda/offset_calculator.h"
+#include "cuda/reduce/reduce_terms.h"
 
 namespace bten::cuda {
 

@@ -1,7 +1,7 @@
 #include "cuda/entries.h"
 #include "cuda/grid.h"
+#include "cuda/offset_calculator.h"
 #include "cuda/pack.h"
-#include "cuda/walk.h"
 
 namespace bten::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // Copies, fills, flips and transpositions.
-#include "cuda/elementwise.h"
 #include "cuda/entries.h"
+#include "cuda/pointwise/pointwise_loop.h"
 
 namespace bten::cuda {
 namespace {

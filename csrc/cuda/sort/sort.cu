@@ -1,4 +1,4 @@
-#include "cuda/sort.h"
+#include "cuda/sort/sort.h"
 
 // Keeps these kernels' symbols apart from those of any other CUB in the process.
 #define CUB_WRAPPED_NAMESPACE bten_private

@@ -1,7 +1,7 @@
-#include "ops/copies.h"
+#include "ops/common/copies.h"
 
-#include "ops/loops.h"
-#include "ops/shapes.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
 
 namespace bten::ops {
 

@@ -1,7 +1,7 @@
 // The copies that operators make on their way.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

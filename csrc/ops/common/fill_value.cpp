@@ -1,12 +1,12 @@
-#include "ops/fill_value.h"
+#include "ops/common/fill_value.h"
 
 #include <ATen/core/Formatting.h>
 
 #include <cstring>
 
 #include "core/values.h"
-#include "ops/loops.h"
-#include "ops/mapping.h"
+#include "ops/common/loops.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

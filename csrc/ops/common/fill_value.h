@@ -1,7 +1,7 @@
 // A Scalar or a one-element tensor, as one element of a given dtype.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

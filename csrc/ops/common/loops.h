@@ -1,7 +1,7 @@
 // Loops (core/loop.h) over real tensors.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

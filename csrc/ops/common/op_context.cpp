@@ -1,4 +1,4 @@
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
@@ -6,9 +6,9 @@
 
 #include <atomic>
 
-#include "cpu/dispatch.h"
-#include "ops/huge_pages.h"
-#include "ops/shapes.h"
+#include "ops/common/shapes.h"
+#include "runtime/huge_pages.h"
+#include "runtime/instruction_sets.h"
 
 #ifdef BTEN_WITH_CUDA
 #include <ATen/cuda/EmptyTensor.h>

@@ -1,10 +1,10 @@
-#include "ops/overlap.h"
+#include "ops/common/overlap.h"
 
 #include <ATen/MemoryOverlap.h>
 
-#include "ops/copies.h"
-#include "ops/loops.h"
-#include "ops/storage.h"
+#include "dispatch/storage.h"
+#include "ops/common/copies.h"
+#include "ops/common/loops.h"
 
 namespace bten::ops {
 

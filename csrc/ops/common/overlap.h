@@ -2,7 +2,7 @@
 // refused; an overlap that aten misses is removed by copying the input.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

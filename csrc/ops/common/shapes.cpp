@@ -1,4 +1,4 @@
-#include "ops/shapes.h"
+#include "ops/common/shapes.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
 // Sizes and strides of results, as aten gives them. All of it works on symbolic sizes.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

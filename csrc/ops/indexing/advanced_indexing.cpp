@@ -1,11 +1,11 @@
 // index and index_put.
-#include "ops/copies.h"
-#include "ops/index_list.h"
-#include "ops/masking.h"
-#include "ops/out_argument.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/index_list.h"
+#include "ops/indexing/masking.h"
 
 namespace bten::ops {
 

@@ -1,11 +1,11 @@
 // index_fill, index_copy, index_select and index_add: one index along one dimension.
-#include "ops/copies.h"
-#include "ops/mapping.h"
-#include "ops/out_argument.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/selection.h"
-#include "ops/shapes.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/selection.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,10 +1,10 @@
 // take and put: indices into the flattened tensor.
-#include "ops/copies.h"
-#include "ops/out_argument.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/selection.h"
-#include "ops/shapes.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/selection.h"
 
 namespace bten::ops {
 

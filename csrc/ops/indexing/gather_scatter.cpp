@@ -2,13 +2,13 @@
 #include <ATen/ops/_gather_sparse_backward.h>
 #include <ATen/ops/constant_pad_nd.h>
 
-#include "ops/copies.h"
-#include "ops/index_planner.h"
-#include "ops/loops.h"
-#include "ops/out_argument.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/loops.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/index_planner.h"
 
 namespace bten::ops {
 

@@ -1,10 +1,10 @@
-#include "ops/index_list.h"
+#include "ops/indexing/index_list.h"
 
 #include <ATen/ops/zeros.h>
 
-#include "ops/masking.h"
-#include "ops/overlap.h"
-#include "ops/shapes.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/masking.h"
 
 namespace bten::ops {
 

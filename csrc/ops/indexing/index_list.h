@@ -3,7 +3,7 @@
 
 #include <ATen/core/List.h>
 
-#include "ops/selection.h"
+#include "ops/indexing/selection.h"
 
 namespace bten::ops {
 

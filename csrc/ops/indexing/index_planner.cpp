@@ -1,6 +1,6 @@
-#include "ops/index_planner.h"
+#include "ops/indexing/index_planner.h"
 
-#include "ops/loops.h"
+#include "ops/common/loops.h"
 
 namespace bten::ops {
 

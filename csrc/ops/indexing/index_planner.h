@@ -1,7 +1,7 @@
 // Builds an IndexPlan (core/plans.h) piece by piece, and runs it.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

@@ -1,6 +1,6 @@
-#include "ops/masking.h"
+#include "ops/indexing/masking.h"
 
-#include "ops/loops.h"
+#include "ops/common/loops.h"
 
 namespace bten::ops {
 

@@ -1,7 +1,7 @@
 // The mask primitives on tensors, shared by the mask operators and by boolean indices.
 #pragma once
 
-#include "ops/fill_value.h"
+#include "ops/common/fill_value.h"
 
 namespace bten::ops {
 

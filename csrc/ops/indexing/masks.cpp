@@ -1,11 +1,11 @@
 // masked_fill, masked_select, masked_scatter and nonzero.
-#include "ops/copies.h"
-#include "ops/loops.h"
-#include "ops/mapping.h"
-#include "ops/masking.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/loops.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/indexing/masking.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,13 +1,13 @@
-#include "ops/selection.h"
+#include "ops/indexing/selection.h"
 
 #include <ATen/TensorUtils.h>
 #include <ATen/ops/arange.h>
 
 #include <sstream>
 
-#include "ops/loops.h"
-#include "ops/mapping.h"
-#include "ops/shapes.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,8 +1,8 @@
 // What a set of index tensors selects from a table, and the plan that moves it.
 #pragma once
 
-#include "ops/fill_value.h"
-#include "ops/index_planner.h"
+#include "ops/common/fill_value.h"
+#include "ops/indexing/index_planner.h"
 
 namespace bten::ops {
 

@@ -1,7 +1,7 @@
 // add, sub, mul, div, and the fused scale under Paddle's.
-#include "ops/fill_value.h"
-#include "ops/mapping.h"
-#include "ops/registry.h"
+#include "dispatch/registry.h"
+#include "ops/common/fill_value.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,8 +1,8 @@
 // Predicates, casts and conj_physical.
-#include "ops/fill_value.h"
-#include "ops/mapping.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

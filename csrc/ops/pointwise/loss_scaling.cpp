@@ -1,9 +1,9 @@
 // The operators under GradScaler.
-#include "ops/copies.h"
-#include "ops/mapping.h"
-#include "ops/overlap.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,13 +1,13 @@
-#include "ops/mapping.h"
+#include "ops/pointwise/pointwise_op.h"
 
 #include <ATen/native/Resize.h>
 #include <ATen/native/TypeProperties.h>
 
-#include "ops/copies.h"
-#include "ops/fill_value.h"
-#include "ops/loops.h"
-#include "ops/overlap.h"
-#include "ops/shapes.h"
+#include "ops/common/copies.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/loops.h"
+#include "ops/common/overlap.h"
+#include "ops/common/shapes.h"
 
 namespace bten::ops {
 

@@ -2,7 +2,7 @@
 // deliver a result.
 #pragma once
 
-#include "ops/launch.h"
+#include "ops/common/op_context.h"
 
 namespace bten::ops {
 

@@ -1,7 +1,7 @@
 // Elementwise functions of one tensor.
 #include "core/functors.h"
-#include "ops/mapping.h"
-#include "ops/registry.h"
+#include "dispatch/registry.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -3,12 +3,12 @@
 #include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/matmul.h>
 
-#include "cpu/processor.h"
-#include "ops/fill_value.h"
-#include "ops/loops.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
-#include "ops/storage.h"
+#include "dispatch/registry.h"
+#include "dispatch/storage.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
+#include "runtime/processor.h"
 
 namespace bten::ops {
 

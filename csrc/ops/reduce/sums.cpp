@@ -1,9 +1,9 @@
 // sum, mean and dot.
-#include "ops/fill_value.h"
-#include "ops/loops.h"
-#include "ops/mapping.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -1,9 +1,9 @@
 // cat.
-#include "ops/loops.h"
-#include "ops/mapping.h"
-#include "ops/out_argument.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
 

@@ -2,10 +2,10 @@
 // device to dispatch on.
 #include <ATen/ops/empty_strided.h>
 
-#include "ops/fill_value.h"
-#include "ops/huge_pages.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/fill_value.h"
+#include "ops/common/shapes.h"
+#include "runtime/huge_pages.h"
 
 namespace bten::ops {
 

@@ -1,7 +1,7 @@
 // flip: a copy with negative strides.
-#include "ops/loops.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/loops.h"
+#include "ops/common/shapes.h"
 
 namespace bten::ops {
 

@@ -2,9 +2,9 @@
 #include <ATen/TensorUtils.h>
 #include <ATen/ops/_unsafe_view.h>
 
-#include "ops/copies.h"
-#include "ops/registry.h"
-#include "ops/shapes.h"
+#include "dispatch/registry.h"
+#include "ops/common/copies.h"
+#include "ops/common/shapes.h"
 
 namespace bten::ops {
 

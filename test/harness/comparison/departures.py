@@ -16,7 +16,7 @@ from bten._audit.aten_call import AtenCall, name_of
 from bten._check import oracle
 from bten._check.call import Call
 from bten._dtypes import DTYPES, INEXACT, INTEGERS
-from harness import references
+from harness.comparison import references
 
 _INDEX_POSITION = {"take": 1, "put": 1, "index_fill": 2, "index_copy": 2}
 FILLS = ("masked_fill", "index_fill")

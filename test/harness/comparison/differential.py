@@ -9,11 +9,11 @@ from torch import Tensor
 from bten._audit.aten_call import AtenCall
 from bten._check import agreement, oracle
 from bten._check.call import overload_of
-from harness import departures
-from harness.call_copies import Copy, mapped, with_plain_bools
+from harness.call_paths import DIRECT, DROP_IN, rerouted_calls
+from harness.comparison import departures
+from harness.comparison.call_copies import Copy, mapped, with_plain_bools
+from harness.comparison.value_departures import OTHER_VALUES
 from harness.devices import CPU
-from harness.routes import DIRECT, DROP_IN, rerouted_calls
-from harness.value_departures import OTHER_VALUES
 from harness.verify import (
     assert_same,
     geometry,

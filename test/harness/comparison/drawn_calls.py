@@ -9,7 +9,7 @@ from bten._audit.aten_call import AtenCall
 from bten._check.call import Call, overload_of
 from bten._dtypes import DTYPES, INEXACT
 from harness import overloads
-from harness.drawing import Drawing
+from harness.comparison.drawing import Drawing
 from harness.verify import truth
 
 # float32 comes first to be what failures shrink to.

@@ -12,8 +12,8 @@ from torch import Tensor
 from bten._check import agreement, oracle
 from bten._check.call import Call
 from bten._dtypes import INEXACT, INTEGERS
-from harness import references
-from harness.departures import NARROW_ARITHMETIC, is_narrow
+from harness.comparison import references
+from harness.comparison.departures import NARROW_ARITHMETIC, is_narrow
 
 _SCATTERS = ("index_put", "put", "index_copy", *oracle.ADDS)
 

@@ -1,0 +1,1 @@
+"""Comparing bten with aten call by call: the calls, the references and the known departures."""
