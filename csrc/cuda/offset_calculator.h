@@ -38,11 +38,11 @@ using Offsets = Several<int64_t, N>;
 // One dimension needs no division. A few more, where everything fits 32 bits, lie in the
 // parameters. Any other nest lies in device memory and is walked in 64 bits.
 template <int N>
-class Walk {
+class OffsetCalculator {
  public:
-  Walk() = default;
+  OffsetCalculator() = default;
 
-  Walk(const Loop<N>& loop, Context& context) : rank_(loop.rank) {
+  OffsetCalculator(const Loop<N>& loop, Context& context) : rank_(loop.rank) {
     if (rank_ <= 1) {
       for (int k = 0; k < N; ++k) only_stride_[k] = loop.stride[0][k];
     } else if (is_narrow(loop)) {

@@ -54,10 +54,10 @@ bool is_apart_from_out(Arguments arguments) {
 // race. Further dimensions may add to it.
 std::optional<cuda::ScatterShape> racing_shape(const Tensor& self, int64_t entries,
                                                int64_t destinations) {
-  const Launch launch("enable", self.device());
-  if (launch.backend().device != DeviceKind::Cuda || launch.deterministic) return std::nullopt;
+  const OpContext context("enable", self.device());
+  if (context.backend().device != DeviceKind::Cuda || context.deterministic) return std::nullopt;
   try {
-    return {{launch.dtype(self), entries, destinations, 1, destinations, entries}};
+    return {{context.dtype(self), entries, destinations, 1, destinations, entries}};
   } catch (const c10::NotImplementedError&) {
     return std::nullopt;
   }

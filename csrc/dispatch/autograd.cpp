@@ -19,7 +19,7 @@ namespace {
 
 namespace autograd = torch::autograd;
 using c10::IValue;
-using Shapes = std::vector<std::vector<Recorded::Shape>>;
+using Shapes = std::vector<std::vector<AutogradContext::Shape>>;
 
 // A Derivative, fitted to one overload.
 struct Formulas {
@@ -31,7 +31,7 @@ struct Formulas {
   c10::FunctionSchema schema;
   std::string functional;
   std::vector<Input> inputs;
-  at::Tensor (*tangent)(const Recorded&);
+  at::Tensor (*tangent)(const AutogradContext&);
   bool in_place, has_out;
 };
 
@@ -52,7 +52,7 @@ Shapes shapes_of(std::span<const IValue> arguments) {
   return shapes;
 }
 
-Tensor fitted_to(Tensor grad, const Recorded::Shape& input) {
+Tensor fitted_to(Tensor grad, const AutogradContext::Shape& input) {
   if (grad.is_complex() && !at::isComplexType(input.dtype)) grad = at::real(grad);
   grad = sum_to_sizes(grad, input.sizes);
   return grad.scalar_type() == input.dtype ? grad : call("cast", grad, input.dtype);
@@ -64,7 +64,7 @@ class Backward final : public autograd::Node {
   void record(const Formulas& formulas, std::span<const IValue> arguments) {
     formulas_ = &formulas;
     shapes_ = shapes_of(arguments);
-    const Recorded names{&formulas.schema, &shapes_, {}, {}};
+    const AutogradContext names{&formulas.schema, &shapes_, {}, {}};
     std::vector<bool> is_read(arguments.size() + 1);
     autograd::edge_list edges;
     for (const auto& [position, gradient] : formulas.inputs) {
@@ -112,8 +112,8 @@ class Backward final : public autograd::Node {
     autograd::SavedVariable variable;
   };
 
-  Recorded unpack() {
-    Recorded recorded{&formulas_->schema, &shapes_, {}, {}};
+  AutogradContext unpack() {
+    AutogradContext recorded{&formulas_->schema, &shapes_, {}, {}};
     for (const IValue& value : values_) {
       recorded.values.push_back(value.isList() ? IValue(value.toList().copy()) : value);
     }
@@ -133,10 +133,10 @@ class Backward final : public autograd::Node {
     const std::lock_guard lock(mutex_);
     autograd::variable_list results(num_outputs());
     if (!grads[0].defined()) return results;
-    const Recorded recorded = unpack();
+    const AutogradContext recorded = unpack();
     size_t edge = 0;
     for (const auto& [position, gradient] : formulas_->inputs) {
-      const std::vector<Recorded::Shape>& inputs = shapes_[position];
+      const std::vector<AutogradContext::Shape>& inputs = shapes_[position];
       if (task_should_compute_output({{edge, edge + inputs.size()}})) {
         size_t i = 0;
         for_each_tensor(gradient->formula(recorded, grads[0]), [&](const Tensor& grad) {
@@ -187,7 +187,7 @@ Tensor result_tangent(const Formulas& formulas, std::span<const IValue> argument
   };
 
   const Shapes shapes = shapes_of(arguments);
-  Recorded recorded{&formulas.schema, &shapes, {}, {}};
+  AutogradContext recorded{&formulas.schema, &shapes, {}, {}};
   for (const IValue& value : arguments) recorded.values.push_back(map_tensors(value, primal_of));
   recorded.tangents = recorded.values;
   for (const Formulas::Input& input : formulas.inputs) {

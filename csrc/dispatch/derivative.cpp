@@ -15,7 +15,7 @@ Tensor over(const c10::IValue& a, const c10::IValue& b) {
   return call(b.isTensor() ? "div.Tensor" : "div.Scalar", a, b);
 }
 
-Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
+Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                     std::string_view b) {
   const auto by_a = [&] { return call(name, saved.tangent(a), saved[b]); };
   const auto by_b = [&] { return call(name, saved[a], saved.tangent(b)); };

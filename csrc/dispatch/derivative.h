@@ -13,7 +13,7 @@
 namespace bten::ops {
 
 // What is left of an operator's call when a formula runs. Arguments go by their schema names.
-class Recorded {
+class AutogradContext {
  public:
   struct Shape {
     c10::SymDimVector sizes;
@@ -53,17 +53,17 @@ struct Gradient {
   std::string_view of;
   std::vector<std::string_view> reads;  // the tensors to keep for it
   // A tensor, or a list of them for a list. It may still be broadcast, or of a promoted dtype.
-  c10::IValue (*formula)(const Recorded& call, const at::Tensor& grad);
+  c10::IValue (*formula)(const AutogradContext& call, const at::Tensor& grad);
 };
 
 struct Derivative {
   std::vector<Gradient> gradients;
   // The result's tangent, from the arguments alone. Null if the operator is linear in those that
   // have gradients: it is then applied to their tangents.
-  at::Tensor (*tangent)(const Recorded& call) = nullptr;
+  at::Tensor (*tangent)(const AutogradContext& call) = nullptr;
 };
 
-inline c10::IValue unchanged(const Recorded&, const at::Tensor& grad) {
+inline c10::IValue unchanged(const AutogradContext&, const at::Tensor& grad) {
   return grad;
 }
 
@@ -77,7 +77,7 @@ at::Tensor times(const at::Tensor& a, const c10::IValue& b);
 at::Tensor over(const c10::IValue& a, const c10::IValue& b);
 
 // The tangent of operator `name`, which is linear in each of two arguments.
-at::Tensor product_rule(const Recorded& saved, std::string_view name, std::string_view a,
+at::Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                         std::string_view b);
 
 // Undoes a broadcast.

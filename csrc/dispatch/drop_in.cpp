@@ -64,9 +64,9 @@ class Original {
 };
 
 // One route on one device.
-class Detour {
+class OverrideKernel {
  public:
-  Detour(const Route& route, DispatchKey key)
+  OverrideKernel(const Route& route, DispatchKey key)
       : route_(route),
         key_(key),
         aten_(find_operator("aten", route.aten)),
@@ -129,7 +129,7 @@ class Detour {
 // The kernels hold no state of their own, so that one which another thread is still running
 // outlives its removal.
 constexpr size_t kMostRoutes = 128, kDevices = 2;
-std::array<Detour*, kMostRoutes * kDevices> detours;
+std::array<OverrideKernel*, kMostRoutes * kDevices> detours;
 
 template <size_t Slot>
 void take_detour(const c10::OperatorHandle&, c10::DispatchKeySet keys, Stack* stack) {
@@ -156,7 +156,7 @@ void reroute(const std::vector<std::string>& names, const std::vector<std::strin
   for (const std::string& device : devices) {
     TORCH_CHECK_VALUE(device == "cpu" || device == "cuda", "bten: cannot reroute on device ",
                       device);
-    Launch("enable", c10::Device(device));
+    OpContext("enable", c10::Device(device));
   }
   const std::lock_guard lock(mutex);
   IgnoreWarnings handler;
@@ -171,8 +171,8 @@ void reroute(const std::vector<std::string>& names, const std::vector<std::strin
         std::ranges::count(devices, is_cpu ? "cpu" : "cuda") == 0)
       continue;
     const DispatchKey key = is_cpu ? DispatchKey::CPU : DispatchKey::CUDA;
-    Detour*& detour = detours.at(slot);
-    if (detour == nullptr) detour = new Detour(route, key);
+    OverrideKernel*& detour = detours.at(slot);
+    if (detour == nullptr) detour = new OverrideKernel(route, key);
     detour->remember_original();
     library->impl(
         route.aten.c_str(),

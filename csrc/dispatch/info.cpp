@@ -35,9 +35,9 @@ DeviceKind device_kind(std::string_view name) {
 
 // A tensor, because a schema hands a returned dtype to Python as a bare number.
 Tensor accumulate_like(ScalarType type, std::string_view device_type) {
-  const Launch launch("accumulate_type", c10::kMeta);
-  const Dtype accumulator = accumulate_dtype(launch.dtype(type), device_kind(device_type));
-  return launch.allocate({}, scalar_type_of(accumulator));
+  const OpContext context("accumulate_type", c10::kMeta);
+  const Dtype accumulator = accumulate_dtype(context.dtype(type), device_kind(device_type));
+  return context.allocate({}, scalar_type_of(accumulator));
 }
 
 }  // namespace

@@ -47,20 +47,20 @@ OutOffer::~OutOffer() {
   offered_out = nullptr;
 }
 
-Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, SymIntArrayRef strides,
+Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, SymIntArrayRef strides,
                        ScalarType type) {
   const Tensor* out = std::exchange(offered_out, nullptr);
-  if (out == nullptr || out->scalar_type() != type || out->device() != launch.device() ||
+  if (out == nullptr || out->scalar_type() != type || out->device() != context.device() ||
       !surely_equal(out->sym_sizes(), sizes) || !surely_equal(out->sym_strides(), strides)) {
-    return launch.allocate(sizes, strides, type);
+    return context.allocate(sizes, strides, type);
   }
-  check_storage(launch.name(), "out", *out);
-  launch.result_is_callers = true;
+  check_storage(context.name(), "out", *out);
+  context.result_is_callers = true;
   return *out;
 }
 
-Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, ScalarType type) {
-  return allocate_result(launch, sizes, contiguous_strides(sizes), type);
+Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, ScalarType type) {
+  return allocate_result(context, sizes, contiguous_strides(sizes), type);
 }
 
 bool deliver(const char* name, const Tensor& result, const Tensor& out) {
@@ -70,10 +70,10 @@ bool deliver(const char* name, const Tensor& result, const Tensor& out) {
     return false;
   }
   if (out.sizes() != result.sizes() && take_memory(out, result)) return true;
-  Launch launch(name, out);
+  OpContext context(name, out);
   resize_output(out, result.sym_sizes(), result.sym_strides());
-  check_writable(launch, out, IfExpanded::Refuse);
-  copy_into(launch, out, result);
+  check_writable(context, out, IfExpanded::Refuse);
+  copy_into(context, out, result);
   return true;
 }
 

@@ -24,9 +24,9 @@ class OutOffer {
 
 // The `out` on offer, or else new memory. After this call an operator may raise only for a bad
 // index.
-Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, SymIntArrayRef strides,
+Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, SymIntArrayRef strides,
                        ScalarType type);
-Tensor allocate_result(Launch& launch, SymIntArrayRef sizes, ScalarType type);
+Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, ScalarType type);
 
 // Makes `out` hold `result`, which is new or is `out`. False if it cannot, which aten then
 // explains.

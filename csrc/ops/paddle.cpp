@@ -165,9 +165,9 @@ Scalar concrete(const Scalar& value) {
 }
 
 // What `value` becomes when it is cast to `type`: a number that bten::full will not refuse.
-Scalar after_cast(const Launch& launch, const Scalar& value, ScalarType type) {
-  const Element element = cast_to_element(launch, concrete(value), type);
-  return with_type(launch.dtype(type), [&]<class T>(T) -> Scalar {
+Scalar after_cast(const OpContext& context, const Scalar& value, ScalarType type) {
+  const Element element = cast_to_element(context, concrete(value), type);
+  return with_type(context.dtype(type), [&]<class T>(T) -> Scalar {
     const Number<T> number = to_value(element.as<T>());
     if constexpr (kIsComplex<T>) {
       return c10::complex<double>(number.re, number.im);
@@ -200,7 +200,7 @@ Scalar fill_value(const char* name, const Scalar& value, ScalarType type) {
   PADDLE_CHECK(name,
                !at::isIntegralType(type, false) || std::isfinite(value.toComplexDouble().real()),
                "no integer can hold ", value);
-  return after_cast(Launch(name, at::kMeta), value, type);
+  return after_cast(OpContext(name, at::kMeta), value, type);
 }
 
 Tensor full(SymIntArrayRef shape, const Scalar& value, OptionalDtype dtype, OptionalDevice device) {
@@ -212,7 +212,7 @@ Tensor full(SymIntArrayRef shape, const Scalar& value, OptionalDtype dtype, Opti
 Tensor full_like(const Tensor& x, const Scalar& value, OptionalDtype dtype) {
   const ScalarType type = dtype.value_or(x.scalar_type());
   const c10::complex<double> wide = value.toComplexDouble();
-  const bool fits = with_type(Launch("full_like", at::kMeta).dtype(type),
+  const bool fits = with_type(OpContext("full_like", at::kMeta).dtype(type),
                               [&]<class T>(T) { return is_in_range<T>(wide.real()); });
   PADDLE_CHECK("full_like", fits || !std::isfinite(wide.real()) || is_zero(x.sym_numel()), value,
                " is out of the range of ", type);

@@ -57,11 +57,11 @@ def _on_twin(call):
 
 
 @dataclass(frozen=True)
-class Route:
+class CallPath:
     name: str
     run: Callable[[AtenCall], Tensor]
     takes: Callable[[AtenCall], bool] = lambda call: True
 
 
-DIRECT = Route("torch.ops.bten", _on_twin, _has_twin)
-DROP_IN = Route("enabled", rerouted)
+DIRECT = CallPath("torch.ops.bten", _on_twin, _has_twin)
+DROP_IN = CallPath("enabled", rerouted)

@@ -7,7 +7,7 @@ import bten
 from harness.devices import deterministic
 from host_executor import executing, recording
 
-_LISTS = ["Elementwise", "LinkEntries", "AddHot", "AddLists"]  # the first clears the slots
+_LISTS = ["PointwiseLoop", "LinkEntries", "AddHot", "AddLists"]  # the first clears the slots
 
 
 def _work(run):
@@ -165,7 +165,7 @@ def test_common_mixtures_of_dtypes_have_typed_kernels(step):
         lambda: bten.cast(single, torch.bfloat16),
         lambda: bten.cast(half, torch.float32),
     ):
-        assert _kernels(_work(run)) == ["Elementwise"]
+        assert _kernels(_work(run)) == ["PointwiseLoop"]
     assert _kernels(_work(lambda: bten.add(single, torch.empty(1, dtype=torch.int8)))) == [
         "DynamicMap"
     ]

@@ -125,9 +125,9 @@ def _forms(info, sample):
 
 def _compare_both_ways(call, tally):
     comparison = Comparison(call, tally)
-    for route in (DIRECT, DROP_IN):
-        with naming(route.name, LaidOut(call)):
-            comparison.check(route)
+    for path in (DIRECT, DROP_IN):
+        with naming(path.name, LaidOut(call)):
+            comparison.check(path)
 
 
 @pytest.mark.parametrize("info", COVERED, ids=label)
@@ -159,12 +159,12 @@ def test_error_inputs(info, tally):
             _compare_both_ways(call, tally)
 
 
-def _derivatives_on(route, call):
+def _derivatives_on(path, call):
     def bind(varied):
         def run():
             # A leaf cannot be written to.
             args = (varied.args[0].clone(), *varied.args[1:]) if varied.in_place else varied.args
-            return route(AtenCall(call.op, args, varied.kwargs))
+            return path(AtenCall(call.op, args, varied.kwargs))
 
         return run
 
@@ -223,8 +223,8 @@ def test_every_departure_is_documented(rule):
     assert rule in (Path(__file__).parents[2] / "docs" / "differences.md").read_text()
 
 
-@pytest.mark.parametrize("route", [DIRECT, DROP_IN], ids=lambda route: route.name)
-def test_a_wrong_kernel_is_caught(route, tally):
+@pytest.mark.parametrize("path", [DIRECT, DROP_IN], ids=lambda path: path.name)
+def test_a_wrong_kernel_is_caught(path, tally):
     call = AtenCall(overload_of(torch.ops.aten, "flip"), (torch.arange(3), [0]), {})
     with wrong_flip(), pytest.raises(AssertionError, match="3 of 3 elements differ"):
-        Comparison(call, tally).check(route)
+        Comparison(call, tally).check(path)

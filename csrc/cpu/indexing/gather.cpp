@@ -9,11 +9,11 @@ namespace {
 
 // False if an index is out of range.
 template <class Move>
-bool gather_share(Share& share, Move move) {
-  const IndexPlan& plan = share.plan;
+bool gather_partition(ThreadPartition& partition, Move move) {
+  const IndexPlan& plan = partition.plan;
   if constexpr (kIsSingleElement<Move>) {
     take_plain_entries<Move::kBytes>(
-        share, plan.table, 0, [](const char* from, char* to) BTEN_LAMBDA { Move{}(to, from); });
+        partition, plan.table, 0, [](const char* from, char* to) BTEN_LAMBDA { Move{}(to, from); });
   }
   const Loop<1>& entries = plan.data.loop;
   const int64_t step = entries.stride[0][0];
@@ -34,7 +34,7 @@ bool gather_share(Share& share, Move move) {
   EntryOffsets offsets;
   int64_t first = 0, count = 0, run = 0;
   bool good = true;
-  share.for_each_block(
+  partition.for_each_block(
       [&](int64_t begin, int64_t length) {
         first = begin;
         count = length;
@@ -61,10 +61,10 @@ void gather(const IndexPlan& plan, Context& context) {
   const int threads = threads_for(cost_of(plan), std::numeric_limits<int>::max());
   std::atomic<bool> bad = false;
   parallel_tasks(threads, [&](int part) {
-    Share share(plan, plan.inner);
-    if (!share.divide_slices(part, threads)) share.take_entries(part, threads);
-    with_row_move(exchanged(share.inner), width_of(plan.dtype), plan.entries, [&](auto move) {
-      if (!gather_share(share, move)) bad = true;
+    ThreadPartition partition(plan, plan.inner);
+    if (!partition.divide_slices(part, threads)) partition.take_entries(part, threads);
+    with_row_move(exchanged(partition.inner), width_of(plan.dtype), plan.entries, [&](auto move) {
+      if (!gather_partition(partition, move)) bad = true;
     });
   });
   if (bad) check_indices(plan, context);

@@ -111,7 +111,7 @@ int64_t cost_of(const IndexPlan& plan) {
   return plan.outer.count() * plan.entries * std::max(per_entry, 2 * row_bytes);
 }
 
-bool Share::divide_slices(int part, int parts) {
+bool ThreadPartition::divide_slices(int part, int parts) {
   constexpr int64_t kEvenEnough = 4, kManyEntries = 16;
   if (parts == 1) return true;
   if (outer_end % parts == 0 || outer_end >= kEvenEnough * parts) {

@@ -24,17 +24,17 @@ bool has_plain_runs(const IndexPlan& plan, int64_t width);
 int64_t cost_of(const IndexPlan& plan);
 
 // One thread's part of an IndexPlan.
-struct Share {
-  Share(const IndexPlan& whole, const Loop<2>& row)
+struct ThreadPartition {
+  ThreadPartition(const IndexPlan& whole, const Loop<2>& row)
       : plan(whole), outer_end(whole.outer.count()), entry_end(whole.entries) {
     for (int d = 0; d < row.rank; ++d) inner.add_outer(row.size[d], row.stride[d]);
   }
 
-  // Narrows the share to some of every slice, if the slices are large enough to divide. Such
-  // shares never meet in the table, whatever the indices.
+  // Narrows the partition to some of every slice, if the slices are large enough to divide. Such
+  // partitions never meet in the table, whatever the indices.
   bool divide_slices(int part, int parts);
 
-  // Narrows the share to some of the entries, in whole runs of `run`.
+  // Narrows the partition to some of the entries, in whole runs of `run`.
   void take_entries(int part, int parts, int64_t run = 1) {
     entry_begin = part_start(plan.entries / run, part, parts) * run;
     entry_end = part_start(plan.entries / run, part + 1, parts) * run;

@@ -43,12 +43,12 @@ template <class T>
 void fill_as(const MaskedFillPlan& plan, Context& context) {
   Element value;
   std::memcpy(value.bytes, plan.value, sizeof(T));
-  Elementwise elementwise(plan.loop, sizeof(T));
-  const bool by_row = elementwise.is_constant_along_rows(2);
-  const Route bits = Route::direct(kDtypeOf<T>);
-  elementwise.run(
+  PointwiseLoop loop(plan.loop, sizeof(T));
+  const bool by_row = loop.is_constant_along_rows(2);
+  const CastChain bits = CastChain::direct(kDtypeOf<T>);
+  loop.run(
       by_row ? choose_rows<T> : blend_rows<T>,
-      {{{plan.out, bits}, {plan.in, bits}, {plan.mask, Route::direct(Dtype::Bool), by_row}}},
+      {{{plan.out, bits}, {plan.in, bits}, {plan.mask, CastChain::direct(Dtype::Bool), by_row}}},
       &value, 2 * sizeof(T) + 1, context);
 }
 

@@ -54,22 +54,23 @@ template <int64_t Width, class Value, class Visit>
   return done;
 }
 
-// Calls visit(in table, in data) for the leading entries of `share` that need no listed offsets,
-// and takes them out of it. The table is at `table`, with every offset multiplied by 2^widen.
+// Calls visit(in table, in data) for the leading entries of `partition` that need no listed
+// offsets, and takes them out of it. The table is at `table`, with every offset multiplied by
+// 2^widen.
 template <int64_t Width, class Visit>
-void take_plain_entries(Share& share, char* table, int widen, Visit visit) {
-  const IndexPlan& plan = share.plan;
+void take_plain_entries(ThreadPartition& partition, char* table, int widen, Visit visit) {
+  const IndexPlan& plan = partition.plan;
   if (!has_plain_runs(plan, Width >> widen)) return;
   const Index& index = plan.indices.back();
   const Loop<1>* positions = plan.indices.size() > 1 ? &plan.indices[0].target : nullptr;
-  for (int64_t& entry = share.entry_begin; entry < share.entry_end;) {
-    int64_t count = share.entry_end - entry;
+  for (int64_t& entry = partition.entry_begin; entry < partition.entry_end;) {
+    int64_t count = partition.entry_end - entry;
     const auto start_of_run = [&](const Loop<1>& loop) {
       if (loop.rank > 1) count = std::min(count, loop.size[0] - entry % loop.size[0]);
       return loop.offsets_at(entry)[0];
     };
-    const int64_t line = share.start[0] + (positions != nullptr ? start_of_run(*positions) : 0);
-    char* data = plan.data.data + share.start[1] + start_of_run(plan.data.loop);
+    const int64_t line = partition.start[0] + (positions != nullptr ? start_of_run(*positions) : 0);
+    char* data = plan.data.data + partition.start[1] + start_of_run(plan.data.loop);
     const char* values = index.values.data + start_of_run(index.values.loop);
     const PlainRun run{.table = table + (line << widen),
                        .data = data,

@@ -54,22 +54,23 @@ struct NestAdd {
 };
 
 template <class To, class From>
-bool add_share(char* table, ScatterShare& share) {
+bool add_partition(char* table, ScatterPartition& partition) {
   constexpr int kWiden = std::countr_zero(sizeof(To) / sizeof(From));
-  const Loop<2>& inner = share.inner;
-  if (inner.rank == 0) return share.for_each_row<kWiden>(table, ElementAdd<To, From>{});
+  const Loop<2>& inner = partition.inner;
+  if (inner.rank == 0) return partition.for_each_row<kWiden>(table, ElementAdd<To, From>{});
   if constexpr (kWiden == 0) {
     if (inner.is_run(0, sizeof(To)) && inner.is_run(1, sizeof(To))) {
-      return share.for_each_row(table, RunAdd<To>{inner.size[0] * int64_t{sizeof(To)}});
+      return partition.for_each_row(table, RunAdd<To>{inner.size[0] * int64_t{sizeof(To)}});
     }
   }
-  return share.for_each_row<kWiden>(table, NestAdd<To, From>{&inner, inner.count()});
+  return partition.for_each_row<kWiden>(table, NestAdd<To, From>{&inner, inner.count()});
 }
 
 template <class To, class From>
 void add_in_place(char* table, const IndexPlan& plan, const Loop<2>& row, Context& context) {
-  share_scatter(plan, row, context,
-                [table](ScatterShare& share) { return add_share<To, From>(table, share); });
+  partition_scatter(plan, row, context, [table](ScatterPartition& partition) {
+    return add_partition<To, From>(table, partition);
+  });
 }
 
 // Integers add in any order, so threads that cannot divide a small table fill one each.
@@ -85,10 +86,10 @@ void add_integers(const IndexPlan& plan, const Loop<2>& row, Context& context) {
   char* tables = context.scratch(threads * pitch);
   std::atomic<bool> bad = false;
   parallel_tasks(threads, [&](int part) {
-    ScatterShare share(plan, row, 0, 1);
-    share.take_entries(part, threads);
+    ScatterPartition partition(plan, row, 0, 1);
+    partition.take_entries(part, threads);
     std::memset(tables + part * pitch, 0, bytes);
-    if (!add_share<T, T>(tables + part * pitch, share)) bad = true;
+    if (!add_partition<T, T>(tables + part * pitch, partition)) bad = true;
   });
   if (bad) check_indices(plan, context);
   for (int part = 0; part < threads; ++part) RunAdd<T>{bytes}(plan.table, tables + part * pitch);

@@ -17,8 +17,8 @@ int64_t separate_runs(const IndexPlan& plan) {
 
 }  // namespace
 
-ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts)
-    : Share(whole, row) {
+ScatterPartition::ScatterPartition(const IndexPlan& whole, const Loop<2>& row, int part, int parts)
+    : ThreadPartition(whole, row) {
   if (divide_slices(part, parts)) return;
   if (const int64_t runs = separate_runs(plan); runs >= parts) {
     take_entries(part, parts, plan.entries / runs);
@@ -36,7 +36,7 @@ ScatterShare::ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part,
   hashes_ = part_start(kHashes, part + 1, parts) - first_hash_;
 }
 
-bool ScatterShare::list(int64_t begin, int64_t count, Block& block) const {
+bool ScatterPartition::list(int64_t begin, int64_t count, Block& block) const {
   if (!resolve_entries(plan, begin, count, block.to.at)) return false;
   list_offsets(plan.data.loop, begin, count, block.from.at);
   block.count = count;
@@ -44,7 +44,7 @@ bool ScatterShare::list(int64_t begin, int64_t count, Block& block) const {
   return true;
 }
 
-void ScatterShare::keep_owned(Block& block) const {
+void ScatterPartition::keep_owned(Block& block) const {
   using Hashes = Vec<uint32_t>;
   constexpr uint32_t kGoldenRatio = 0x9e3779b1;
   const auto first = static_cast<uint32_t>(first_hash_), hashes = static_cast<uint32_t>(hashes_);

@@ -9,9 +9,9 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-struct ScatterShare : Share {
+struct ScatterPartition : ThreadPartition {
   // `row` is the plan's inner loop, or one that the caller has derived from it.
-  ScatterShare(const IndexPlan& whole, const Loop<2>& row, int part, int parts);
+  ScatterPartition(const IndexPlan& whole, const Loop<2>& row, int part, int parts);
 
   // Calls apply(in table, in data) for each row; `apply.span()` is as in cpu/shape/moves.h. The
   // table is at `table`, with every offset multiplied by 2^Widen. False if it stopped at a bad
@@ -59,7 +59,7 @@ struct ScatterShare : Share {
         [&](int64_t i, char* row) BTEN_LAMBDA { apply(row, from(i)); });
   }
 
-  // The share owns the destinations that have one of `hashes_` hashes, from `first_hash_` on.
+  // The partition owns the destinations that have one of `hashes_` hashes, from `first_hash_` on.
   static constexpr int64_t kHashes = int64_t{1} << 32;
   int64_t first_hash_ = 0, hashes_ = kHashes;
   int granule_bits_ = 0;
@@ -82,13 +82,14 @@ class Safeguard {
 
 // Calls body(share) on each thread, which returns what `for_each_row` does.
 template <class Body>
-void share_scatter(const IndexPlan& plan, const Loop<2>& row, Context& context, const Body& body) {
+void partition_scatter(const IndexPlan& plan, const Loop<2>& row, Context& context,
+                       const Body& body) {
   const Safeguard safeguard(plan, context);
   const int threads = scatter_threads(plan, context);
   std::atomic<bool> bad = false;
   parallel_tasks(threads, [&](int part) {
-    ScatterShare share(plan, row, part, threads);
-    if (!body(share)) bad = true;
+    ScatterPartition partition(plan, row, part, threads);
+    if (!body(partition)) bad = true;
   });
   if (bad) safeguard.undo_and_raise();
 }

@@ -83,14 +83,14 @@ BTEN_INLINE void add_group(char* to, const char* data, std::span<const Entry> gr
 }
 
 template <class T>
-void add_groups(const Share& share, std::span<const Entry> entries) {
-  const IndexPlan& plan = share.plan;
-  const int64_t span = share.inner.rank == 1 ? share.inner.size[0] * int64_t{sizeof(T)} : 1;
+void add_groups(const ThreadPartition& partition, std::span<const Entry> entries) {
+  const IndexPlan& plan = partition.plan;
+  const int64_t span = partition.inner.rank == 1 ? partition.inner.size[0] * int64_t{sizeof(T)} : 1;
   const auto ahead = static_cast<size_t>(rows_ahead(span) / 2);
   for_each_iteration(
-      plan.outer, share.outer_begin, share.outer_end - share.outer_begin, [&](auto at) {
-        char* table = plan.table + at[0] + share.start[0];
-        const char* data = plan.data.data + at[1] + share.start[1];
+      plan.outer, partition.outer_begin, partition.outer_end - partition.outer_begin, [&](auto at) {
+        char* table = plan.table + at[0] + partition.start[0];
+        const char* data = plan.data.data + at[1] + partition.start[1];
         for (size_t first = 0, end = 0; first < entries.size(); first = end) {
           for (; end < entries.size() && entries[end].to == entries[first].to; ++end) {
             const Entry& later = entries[std::min(end + ahead, entries.size() - 1)];
@@ -98,7 +98,7 @@ void add_groups(const Share& share, std::span<const Entry> entries) {
             prefetch_row<false>(data + later.from, span);
           }
           add_group<T>(table + entries[first].to, data, entries.subspan(first, end - first),
-                       share.inner);
+                       partition.inner);
         }
       });
 }
@@ -115,13 +115,13 @@ void add_by_destination(const IndexPlan& plan, const Loop<2>& row, Context& cont
     return static_cast<size_t>(i);
   };
   parallel_tasks(threads, [&](int part) {
-    Share share(plan, row);
-    const bool divided = share.divide_slices(part, threads);
+    ThreadPartition partition(plan, row);
+    const bool divided = partition.divide_slices(part, threads);
     const size_t begin = divided ? 0 : group_start(part);
     const size_t end = divided ? entries.size() : group_start(part + 1);
     with_type(plan.dtype, [&]<class T>(T) {
       if constexpr (kIsNarrow<Real<T>>) {
-        add_groups<Real<T>>(share, entries.subspan(begin, end - begin));
+        add_groups<Real<T>>(partition, entries.subspan(begin, end - begin));
       }
     });
   });

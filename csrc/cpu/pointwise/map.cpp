@@ -1,4 +1,4 @@
-// Chooses the kernel of an elementwise operation, and the route of each operand to it.
+// Chooses the kernel of an elementwise operation, and the casts of each operand to it.
 #include "cpu/kernels.h"
 #include "cpu/pointwise/map_kernels.h"
 #include "cpu/pointwise/pointwise_loop.h"
@@ -41,19 +41,19 @@ void check_divisor(const MapPlan& plan, Context& context) {
 
 // For the operations that read `dtype` as it is stored, and write another.
 void map_to_other_dtype(const MapPlan& plan, RowsKernel kernel, Dtype result, Context& context) {
-  Elementwise(plan.loop, width_of(real_dtype(result)))
+  PointwiseLoop(plan.loop, width_of(real_dtype(result)))
       .run(kernel,
            {{{plan.out, {plan.out_dtype, result, result}},
              {plan.in[0].data, {plan.in[0].dtype, plan.dtype, plan.dtype}}}},
            nullptr, streaming_cost(plan), context);
 }
 
-Splat choose_splat(const MapPlan& plan, const Elementwise& elementwise) {
+Splat choose_splat(const MapPlan& plan, const PointwiseLoop& loop) {
   if (plan.in[1].data == nullptr) return Splat::None;
   // Only a splat keeps the precision of a scalar.
   if (plan.in[0].is_scalar && !plan.in[1].is_scalar) return Splat::First;
-  if (elementwise.is_constant_along_rows(2)) return Splat::Second;
-  return elementwise.is_constant_along_rows(1) ? Splat::First : Splat::None;
+  if (loop.is_constant_along_rows(2)) return Splat::Second;
+  return loop.is_constant_along_rows(1) ? Splat::First : Splat::None;
 }
 
 }  // namespace
@@ -75,9 +75,9 @@ void map(const MapPlan& plan, Context& context) {
   const Dtype wide = compute_dtype(plan.dtype);
   const Dtype dtype =
       with_type(plan.dtype, []<class T>(T) { return kHasKernels<T>; }) ? plan.dtype : wide;
-  Elementwise elementwise(plan.loop, width_of(real_dtype(dtype)));
-  const Splat splat = choose_splat(plan, elementwise);
-  const auto operand = [&](const MapPlan::Input& in, bool is_splat) -> Elementwise::Operand {
+  PointwiseLoop loop(plan.loop, width_of(real_dtype(dtype)));
+  const Splat splat = choose_splat(plan, loop);
+  const auto operand = [&](const MapPlan::Input& in, bool is_splat) -> PointwiseLoop::Operand {
     if (in.data == nullptr) return {};
     return {in.data,
             {in.dtype, is_splat && in.is_scalar ? wide : plan.dtype, is_splat ? wide : dtype},
@@ -86,13 +86,12 @@ void map(const MapPlan& plan, Context& context) {
 
   constexpr int64_t kSlowerThanMemory = 4;
   const RowsKernel math = math_kernel(plan.op, dtype);
-  elementwise.run(math != nullptr ? math : arithmetic_kernel(plan.op, dtype, splat),
-                  {{{plan.out, {plan.out_dtype, plan.dtype, dtype}},
-                    operand(plan.in[0], splat == Splat::First),
-                    operand(plan.in[1], splat == Splat::Second)}},
-                  plan.constants,
-                  streaming_cost(plan) * (math != nullptr || rounds ? kSlowerThanMemory : 1),
-                  context);
+  loop.run(math != nullptr ? math : arithmetic_kernel(plan.op, dtype, splat),
+           {{{plan.out, {plan.out_dtype, plan.dtype, dtype}},
+             operand(plan.in[0], splat == Splat::First),
+             operand(plan.in[1], splat == Splat::Second)}},
+           plan.constants,
+           streaming_cost(plan) * (math != nullptr || rounds ? kSlowerThanMemory : 1), context);
 }
 
 }  // namespace bten::cpu::BTEN_ISA

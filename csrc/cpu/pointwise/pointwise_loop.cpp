@@ -4,10 +4,10 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-Elementwise::Elementwise(const Loop<3>& loop, int width)
+PointwiseLoop::PointwiseLoop(const Loop<3>& loop, int width)
     : tiling_(loop), flat_(tiling_.loop.rank > 1 && tiling_.loop.size[0] * width < kVectorBytes) {}
 
-TileForm Elementwise::form_of(int k, const Operand& operand) const {
+TileForm PointwiseLoop::form_of(int k, const Operand& operand) const {
   const Loop<3>& loop = tiling_.loop;
   if (operand.is_splat || operand.data == nullptr) {
     return {0, loop.stride[1][k], 1, tiling_.rows, tiling_.count, false};
@@ -17,19 +17,19 @@ TileForm Elementwise::form_of(int k, const Operand& operand) const {
 }
 
 // The usual small call, which is over sooner than tiles and stages could be set up.
-bool Elementwise::is_one_plain_row(const std::array<Operand, 3>& operands) const {
+bool PointwiseLoop::is_one_plain_row(const std::array<Operand, 3>& operands) const {
   for (int k = 0; k < 3; ++k) {
-    const auto& [data, route, is_splat] = operands[k];
+    const auto& [data, casts, is_splat] = operands[k];
     if (data == nullptr) continue;
-    if (route.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(route.stored)))) {
+    if (casts.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(casts.stored)))) {
       return false;
     }
   }
   return tiling_.loop.rank <= 1;
 }
 
-void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
-                      const Element* constants, int64_t cost, Context& context) {
+void PointwiseLoop::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
+                        const Element* constants, int64_t cost, Context& context) {
   const int64_t count = tiling_.loop.count();
   // By size, not by threads_for: a long row on one thread still needs its prefetch distance.
   if (count * cost < 2 * kBytesPerThread && is_one_plain_row(operands)) {
@@ -43,9 +43,9 @@ void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
   for (int k = 0; k < 3; ++k) {
     const Operand& operand = operands[k];
     if (operand.data == nullptr || (operand.is_splat && tiling_.loop.rank < 2)) continue;
-    widest = std::max(widest, operand.route.widest());
-    if (!operand.is_splat) streamed += count * width_of(operand.route.stored);
-    stages |= needs_staging(operand.route, form_of(k, operand));
+    widest = std::max(widest, operand.casts.widest());
+    if (!operand.is_splat) streamed += count * width_of(operand.casts.stored);
+    stages |= needs_staging(operand.casts, form_of(k, operand));
   }
   if (stages) {
     tiling_.cut(kStageBytes / widest);
@@ -57,9 +57,9 @@ void Elementwise::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
   const int threads = writers_for(count * cost, tiling_.count, context);
   parallel_ranges(tiling_.count, threads, [&](int64_t begin, int64_t end) {
     const auto& [out, a, b] = operands;
-    Stage out_stage(Stage::Out, out.route, form_of(0, out));
-    Stage a_stage(Stage::In, a.route, form_of(1, a));
-    Stage b_stage(Stage::In, b.route, form_of(2, b));
+    Stage out_stage(Stage::Out, out.casts, form_of(0, out));
+    Stage a_stage(Stage::In, a.casts, form_of(1, a));
+    Stage b_stage(Stage::In, b.casts, form_of(2, b));
     tiling_.for_each(begin, end, [&](const auto& at, int64_t columns, int64_t rows) BTEN_LAMBDA {
       char* to = const_cast<char*>(operands[0].data) + at[0];
       const auto read = [&](int k, Stage& stage) BTEN_LAMBDA {

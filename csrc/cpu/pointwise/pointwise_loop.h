@@ -6,16 +6,16 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-class Elementwise {
+class PointwiseLoop {
  public:
   struct Operand {
     const char* data = nullptr;  // null if unused
-    Route route{};
+    CastChain casts{};
     bool is_splat = false;  // the kernel reads one element for each row
   };
 
   // The kernel takes kVectorBytes / `width` elements at a time, or fewer.
-  Elementwise(const Loop<3>& loop, int width);
+  PointwiseLoop(const Loop<3>& loop, int width);
 
   // Whether operand `k` can be a splat.
   bool is_constant_along_rows(int k) const {

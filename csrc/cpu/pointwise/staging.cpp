@@ -2,13 +2,13 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-Stage::Stage(Direction direction, Route route, const TileForm& form)
+Stage::Stage(Direction direction, CastChain casts, const TileForm& form)
     : row_stride_(form.row_stride),
       columns_(form.columns),
-      stored_width_(width_of(route.stored)),
-      between_width_(width_of(route.between)),
-      kernel_width_(width_of(route.kernel)),
-      is_direct_(!needs_staging(route, form)),
+      stored_width_(width_of(casts.stored)),
+      between_width_(width_of(casts.between)),
+      kernel_width_(width_of(casts.kernel)),
+      is_direct_(!needs_staging(casts, form)),
       is_flat_(form.flat),
       is_repeated_(direction == In && form.row_stride == 0 && !form.flat) {
   if (is_direct_) return;
@@ -21,9 +21,9 @@ Stage::Stage(Direction direction, Route route, const TileForm& form)
     }
     copier_.emplace(stored_width_, column, row, form.columns, form.rows, form.tiles);
   }
-  Dtype from = direction == In ? route.stored : route.kernel;
+  Dtype from = direction == In ? casts.stored : casts.kernel;
   RowsKernel* cast = casts_;
-  for (const Dtype to : {route.between, direction == In ? route.kernel : route.stored}) {
+  for (const Dtype to : {casts.between, direction == In ? casts.kernel : casts.stored}) {
     if (to != from) *cast++ = cast_kernel(to, from);
     from = to;
   }

@@ -12,12 +12,12 @@ namespace bten::cpu::BTEN_ISA {
 inline constexpr int64_t kStageBytes = int64_t{16} * 1024;
 
 // The dtypes that an operand passes through.
-struct Route {
+struct CastChain {
   Dtype stored;
   Dtype between;  // what it is rounded to on the way
   Dtype kernel;
 
-  static Route direct(Dtype dtype) { return {dtype, dtype, dtype}; }
+  static CastChain direct(Dtype dtype) { return {dtype, dtype, dtype}; }
   bool converts() const { return stored != between || between != kernel; }
   int widest() const { return std::max({width_of(stored), width_of(between), width_of(kernel)}); }
 };
@@ -34,14 +34,14 @@ struct TileForm {
   }
 };
 
-inline bool needs_staging(Route route, const TileForm& form) {
-  return route.converts() || !form.suits_kernel(width_of(route.stored));
+inline bool needs_staging(CastChain casts, const TileForm& form) {
+  return casts.converts() || !form.suits_kernel(width_of(casts.stored));
 }
 
 class Stage {
  public:
   enum Direction { In, Out };
-  Stage(Direction direction, Route route, const TileForm& form);
+  Stage(Direction direction, CastChain casts, const TileForm& form);
 
   // An input tile in the kernel's form. Its buffer lasts until the next call.
   BTEN_INLINE Rows read(const char* data, int64_t columns, int64_t rows) {

@@ -39,7 +39,7 @@ class Reduction {
   void choose_kernels(bool b_is_splat) {
     const Term product = b_is_splat ? Term::ProductWithSplat : Term::Product;
     kernels_ = sum_kernels(plan_.dtype, plan_.b == nullptr ? Term::Plain : product);
-    route_ = {plan_.in_dtype, plan_.dtype, kernels_.input};
+    casts_ = {plan_.in_dtype, plan_.dtype, kernels_.input};
     total_width_ = width_of(kernels_.total);
   }
 
@@ -48,7 +48,7 @@ class Reduction {
     if (blocks > 1) partials_ = context_.scratch(blocks * outputs_ * total_width_);
   }
 
-  int64_t term_bytes() const { return std::max(route_.widest(), 2) * (plan_.b != nullptr ? 2 : 1); }
+  int64_t term_bytes() const { return std::max(casts_.widest(), 2) * (plan_.b != nullptr ? 2 : 1); }
 
   int threads(int64_t tasks) const {
     return threads_for(outputs_ * (plan_.reduced.count() * term_bytes() + 2 * total_width_), tasks);
@@ -69,9 +69,9 @@ class Reduction {
       if (d != along) rows.add_outer(sizes[d], reduced.stride[d]);
     }
     const auto step = reduced.stride[along];
-    const bool stages = route_.converts() || step[0] != width_of(route_.stored) ||
+    const bool stages = casts_.converts() || step[0] != width_of(casts_.stored) ||
                         (plan_.b != nullptr && step[1] != step[0]);
-    const int64_t longest = (stages ? kStageBytes : kBlockBytes) / route_.widest();
+    const int64_t longest = (stages ? kStageBytes : kBlockBytes) / casts_.widest();
     const int64_t length = std::min(sizes[along], longest), row_count = rows.count();
     const int64_t stretches = divide_up(sizes[along], length);
     const int64_t height = std::min(
@@ -84,8 +84,8 @@ class Reduction {
       const auto form = [&](int k) {
         return TileForm{step[k], rows.stride[0][k], length, height, tasks / height};
       };
-      Stage a(Stage::In, route_, form(0));
-      Stage b(Stage::In, plan_.b != nullptr ? route_ : Route{},
+      Stage a(Stage::In, casts_, form(0));
+      Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
               plan_.b != nullptr ? form(1) : TileForm{});
       alignas(kCacheLine) char totals[kTotalsBytes];
       int64_t start = begin / row_count * length, row = begin % row_count;
@@ -118,7 +118,7 @@ class Reduction {
     const Loop<3>& kept = plan_.kept;
     const bool b_is_splat = kept.stride[0][1] == 0;
     choose_kernels(b_is_splat);
-    const int64_t staged = kStageBytes / route_.widest(), terms = plan_.reduced.count();
+    const int64_t staged = kStageBytes / casts_.widest(), terms = plan_.reduced.count();
     // A tile that is staged by transposing has to take whole cache lines of each column.
     const bool crossed = plan_.reduced.stride[0][0] < kept.stride[0][0];
     const int64_t least_rows =
@@ -134,8 +134,8 @@ class Reduction {
 
     parallel_ranges(tasks, threads(tasks), [&](int64_t begin, int64_t end) {
       const auto row_step = plan_.reduced.stride[0];
-      Stage a(Stage::In, route_, {kept.stride[0][0], row_step[0], width, height, tasks});
-      Stage b(Stage::In, plan_.b != nullptr ? route_ : Route{},
+      Stage a(Stage::In, casts_, {kept.stride[0][0], row_step[0], width, height, tasks});
+      Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
               {kept.stride[0][1], row_step[1], b_is_splat ? 1 : width, height, tasks});
       alignas(kCacheLine) char totals[kTotalsBytes];
       for (int64_t task = begin; task < end; ++task) {
@@ -213,7 +213,7 @@ class Reduction {
   Context& context_;
   int64_t outputs_;
   SumKernels kernels_{};
-  Route route_{};
+  CastChain casts_{};
   int64_t total_width_ = 0;
   int64_t blocks_ = 1;
   char* partials_ = nullptr;  // blocks_ by outputs_

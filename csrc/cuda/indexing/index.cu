@@ -36,14 +36,14 @@ void move_indexed(IndexPlan plan, const WordSource& from, char* to, Context& con
 template <class W>
 struct ScatterLast {
   SortedEntries sorted;
-  Walk<3> walk;  // table, data, sorted position
+  OffsetCalculator<3> calculator;  // table, data, sorted position
   int64_t count;
   WordSource from;
   char* table;
 
   BTEN_DEVICE void operator()() const {
     for_each_position(count, [&](int64_t i) {
-      const Offsets<3> at = walk.at(i);
+      const Offsets<3> at = calculator.at(i);
       const int64_t position = at[2], key = sorted.keys.get(position);
       if (position + 1 < sorted.count && sorted.keys.get(position + 1) == key) return;
       const int64_t slice = sorted.data_offsets<1>({position})[0][0];
@@ -57,8 +57,9 @@ void scatter_last(IndexPlan plan, Context& context) {
   const SortedScatter scatter = sort_entries(plan, context);
   const Loop<3> loop = first_operands<3>(scatter.over(scatter.sorted.count));
   with_word(word, [&]<class W>(W) {
-    launch(grid_for(loop.count()), ScatterLast<W>{scatter.sorted, Walk<3>(loop, context),
-                                                  loop.count(), WordSource::of(plan), plan.table});
+    launch(grid_for(loop.count()),
+           ScatterLast<W>{scatter.sorted, OffsetCalculator<3>(loop, context), loop.count(),
+                          WordSource::of(plan), plan.table});
   });
 }
 

@@ -28,12 +28,12 @@ struct Spans {
 
 struct MaskReader {
   const char* data;
-  Walk<1> walk;
+  OffsetCalculator<1> calculator;
   int64_t positions;
   bool in_packs;
 
   static MaskReader of(const Sequence& mask, Context& context) {
-    return {mask.data, Walk<1>(mask.loop, context), mask.loop.count(),
+    return {mask.data, OffsetCalculator<1>(mask.loop, context), mask.loop.count(),
             divides_into_packs(mask.loop, kPerThread) &&
                 has_aligned_packs(mask.loop, 0, mask.data, 1, kPerThread)};
   }
@@ -43,14 +43,14 @@ struct MaskReader {
     const int64_t first = tile + thread_index() * kPerThread;
     uint32_t result = 0;
     if (in_packs && first + kPerThread <= positions) {
-      const auto pack = load<Word<kPerThread>>(data + walk.at(first)[0]);
+      const auto pack = load<Word<kPerThread>>(data + calculator.at(first)[0]);
       unrolled<4>([&](int i) { result |= nonzero_bytes(pack.units[i]) << 4 * i; });
     } else {
 #pragma unroll 1
       for (int i = 0; i < kPerThread && first + i < positions; i += 4) {
         const auto exists = [&](int lane) { return first + i + lane < positions; };
         const auto at =
-            walk.at(each<4>([&](int lane) { return first + (exists(lane) ? i + lane : 0); }));
+            calculator.at(each<4>([&](int lane) { return first + (exists(lane) ? i + lane : 0); }));
         const auto bytes = each<4>([&](int lane) { return load<uint8_t>(data + at[lane][0]); });
         unrolled<4>(
             [&](int lane) { result |= uint32_t{exists(lane) && bytes[lane] != 0} << (i + lane); });
@@ -121,8 +121,8 @@ struct MoveSelected {
   MaskReader mask;
   Spans spans;
   const int64_t* counts;
-  Walk<1> rows;   // of the dense operand, by position
-  Walk<2> words;  // offset in a row, number in the list
+  OffsetCalculator<1> rows;   // of the dense operand, by position
+  OffsetCalculator<2> words;  // offset in a row, number in the list
   int64_t row_words;
   int64_t row_elements;
   int64_t packed_elements;
@@ -184,11 +184,11 @@ void move_selected(const Move& move, const MaskPlan& plan, const Loop<1>& row, C
   words.add_outer(listed, {0, 1});
   const int64_t shares = std::min(divide_up(words.count(), tuning().words_per_share),
                                   divide_up(2 * tuning().resident_blocks, spans.count));
-  launch({spans.count, shares},
-         MoveSelected<Move>{move, MaskReader::of(plan.mask, context), spans,
-                            static_cast<const int64_t*>(plan.scan),
-                            Walk<1>(plan.dense.loop, context), Walk<2>(words, context), row.count(),
-                            plan.row.count(), plan.packed_elements});
+  launch({spans.count, shares}, MoveSelected<Move>{move, MaskReader::of(plan.mask, context), spans,
+                                                   static_cast<const int64_t*>(plan.scan),
+                                                   OffsetCalculator<1>(plan.dense.loop, context),
+                                                   OffsetCalculator<2>(words, context), row.count(),
+                                                   plan.row.count(), plan.packed_elements});
 }
 
 template <template <class> class Move>

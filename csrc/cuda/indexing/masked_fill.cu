@@ -52,9 +52,9 @@ void masked_fill(const MaskedFillPlan& plan, Context& context) {
     if (!context.output_overlaps_itself && divides_into_packs(loop, kLanes) &&
         has_aligned_packs(loop, 0, plan.out, plan.width, kLanes) &&
         body.in.suits(loop, 1, kLanes) && body.mask.suits(loop, 2, kLanes)) {
-      launch_elementwise<kLanes>(body, loop, context);
+      launch_pointwise<kLanes>(body, loop, context);
     } else {
-      launch_elementwise<1>(body, loop, context);
+      launch_pointwise<1>(body, loop, context);
     }
   });
 }

@@ -32,7 +32,7 @@ Index summed(std::span<const Index> indices, int64_t entries, Context& context) 
 
 Places::Places(const PlaceLoop& loop, std::span<const Index> indices, int64_t entries,
                Context& context)
-    : walk_(loop, context), count_(loop.count()) {
+    : calculator_(loop, context), count_(loop.count()) {
   const size_t kept = indices.size() <= kMaxIndices ? indices.size() : kMaxIndices - 1;
   for (const Index& index : indices.first(kept)) add(index, context);
   if (kept < indices.size()) add(summed(indices.subspan(kept), entries, context), context);
@@ -40,7 +40,7 @@ Places::Places(const PlaceLoop& loop, std::span<const Index> indices, int64_t en
 
 void Places::add(const Index& index, Context& context) {
   readers_[index_count_] = IndexReader::of(index, context);
-  targets_[index_count_++] = Walk<1>(index.target, context);
+  targets_[index_count_++] = OffsetCalculator<1>(index.target, context);
 }
 
 PlaceLoop place_loop(const IndexPlan& plan) {

@@ -10,14 +10,14 @@ namespace bten::cuda {
 // One index tensor.
 struct IndexReader {
   const char* values;  // null if they are the numbers of the entries
-  Walk<1> entries;
+  OffsetCalculator<1> entries;
   int width;
   int dimension;
   int64_t bound;
   int64_t lowest;
 
   static IndexReader of(const Index& index, Context& context) {
-    return {index.values.data, Walk<1>(index.values.loop, context),
+    return {index.values.data, OffsetCalculator<1>(index.values.loop, context),
             index.width,       index.dimension,
             index.bound,       index.lowest};
   }
@@ -59,7 +59,7 @@ class Places {
   BTEN_INLINE int64_t count() const { return count_; }
 
   BTEN_DEVICE Several<Place, kUnroll> at(Several<int64_t, kUnroll> positions) const {
-    const auto at = walk_.at(positions);
+    const auto at = calculator_.at(positions);
     auto places = each<kUnroll>([&](int step) { return Place{at[step][1], at[step][0]}; });
     const auto entries = each<kUnroll>([&](int step) { return at[step][2]; });
 #pragma unroll 1
@@ -83,11 +83,11 @@ class Places {
 
   void add(const Index& index, Context& context);
 
-  Walk<3> walk_;
+  OffsetCalculator<3> calculator_;
   int64_t count_;
   int index_count_ = 0;
   IndexReader readers_[kMaxIndices] = {};
-  Walk<1> targets_[kMaxIndices];
+  OffsetCalculator<1> targets_[kMaxIndices];
 };
 
 // The loop over a plan's entries, wrapped in and around its slices.

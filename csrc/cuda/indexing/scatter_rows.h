@@ -27,7 +27,7 @@ class Rows {
         entries_(first_operands<1>(scatter.entries), context) {
     Loop<2> row = scatter.inner;
     add_dimensions(row, scatter.outer, std::identity{});
-    walk_ = Walk<2>(row, context);
+    calculator_ = OffsetCalculator<2>(row, context);
     columns_ = row.count();
     const int64_t wanted = std::max(scatter.inner.count(), kBlockSize / scatter.keys.count());
     const int64_t widest =
@@ -46,7 +46,7 @@ class Rows {
   BTEN_DEVICE int groups() const { return kBlockSize >> width_bits_; }
 
   BTEN_DEVICE Column column(int64_t number) const {
-    const Offsets<2> at = walk_.at(number);
+    const Offsets<2> at = calculator_.at(number);
     return {number, at[0], at[1]};
   }
 
@@ -90,8 +90,8 @@ class Rows {
   char* table_;
   const char* data_;
   int64_t granule_;
-  Walk<1> entries_;
-  Walk<2> walk_;
+  OffsetCalculator<1> entries_;
+  OffsetCalculator<2> calculator_;
   int64_t columns_;
   int width_bits_;
 };

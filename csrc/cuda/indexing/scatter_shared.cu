@@ -27,7 +27,7 @@ BTEN_DEVICE bool merge_in_warp(uint32_t key, Sum& total) {
 
 struct Windows {
   char* table;
-  Walk<1> starts;
+  OffsetCalculator<1> starts;
   int64_t count;
   int keys;
   int64_t granule;
@@ -144,7 +144,7 @@ void add_shared(const IndexPlan& plan, Context& context) {
   const int64_t splits = std::max<int64_t>(std::min(wanted, tuning().resident_blocks / count), 1);
   const Windows windows{
       plan.table,
-      Walk<1>(layout.starts, context),
+      OffsetCalculator<1>(layout.starts, context),
       count,
       static_cast<int>(keys),
       layout.keys.granule(),

@@ -45,12 +45,12 @@ template <class T, int Lanes>
 struct AddChunks {
   RunAdder<T, Lanes> adder;
   int level;
-  Walk<4> walk;
+  OffsetCalculator<4> calculator;
   int64_t count;
 
   BTEN_DEVICE void operator()() const {
     for_each_position(count, [&](int64_t i) {
-      const Offsets<4> at = walk.at(i);
+      const Offsets<4> at = calculator.at(i);
       const int64_t item = at[2];
       const int bits = adder.chunk_bits;
       const Numbers& keys = adder.sorted.keys;
@@ -67,12 +67,12 @@ template <class T, int Lanes>
 struct AddRuns {
   RunAdder<T, Lanes> adder;
   char* table;
-  Walk<4> walk;
+  OffsetCalculator<4> calculator;
   int64_t count;
 
   BTEN_DEVICE void operator()() const {
     for_each_position(count, [&](int64_t i) {
-      const Offsets<4> at = walk.at(i);
+      const Offsets<4> at = calculator.at(i);
       int64_t begin = at[2];
       const int64_t key = adder.sorted.keys.get(begin);
       if (begin > 0 && adder.sorted.keys.get(begin - 1) == key) return;
@@ -131,11 +131,11 @@ void add_sorted(const IndexPlan& plan, Context& context) {
     adder.levels[level] = std::exchange(unused, unused + items_of(level) * item_bytes);
     const Loop<4> loop = scatter.over(items_of(level));
     launch(grid_for(loop.count()),
-           AddChunks<T, Lanes>{adder, level, Walk<4>(loop, context), loop.count()});
+           AddChunks<T, Lanes>{adder, level, OffsetCalculator<4>(loop, context), loop.count()});
   }
   const Loop<4> loop = scatter.over(scatter.sorted.count);
   launch(grid_for(loop.count()),
-         AddRuns<T, Lanes>{adder, plan.table, Walk<4>(loop, context), loop.count()});
+         AddRuns<T, Lanes>{adder, plan.table, OffsetCalculator<4>(loop, context), loop.count()});
 }
 
 template <class T>

@@ -64,7 +64,7 @@ SortedScatter sort_entries(const IndexPlan& plan, Context& context) {
   SortedEntries& sorted = scatter.sorted;
   sorted.count = loop.count();
   sorted.granule = keyed.keys.granule();
-  sorted.data_walk = Walk<1>(first_operands<1>(loop), context);
+  sorted.data_calculator = OffsetCalculator<1>(first_operands<1>(loop), context);
   // The sort's time grows with the bits of the keys.
   const int64_t last_key = keyed.keys.count() - 1;
   const auto key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(last_key)));

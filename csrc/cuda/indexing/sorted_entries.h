@@ -23,11 +23,11 @@ struct SortedEntries {
   Numbers keys;  // offsets in the table, in granules
   Numbers entries;
   int64_t granule;
-  Walk<1> data_walk;
+  OffsetCalculator<1> data_calculator;
 
   template <int Count>
   BTEN_DEVICE Several<Offsets<1>, Count> data_offsets(Several<int64_t, Count> positions) const {
-    return data_walk.at(each<Count>([&](int i) { return entries.get(positions[i]); }));
+    return data_calculator.at(each<Count>([&](int i) { return entries.get(positions[i]); }));
   }
 };
 

@@ -1,4 +1,4 @@
-// Elementwise kernels whose dtypes are known when they are compiled.
+// PointwiseLoop kernels whose dtypes are known when they are compiled.
 #pragma once
 
 #include "core/functors.h"
@@ -96,11 +96,11 @@ bool launch_map(const Operation& operation, const MapPlan& plan, Context& contex
   }
 
   if (in_packs || kLanes == 1) {
-    launch_elementwise<kLanes, kTraits.is_long ? 1 : 2>(body, loop, context);
+    launch_pointwise<kLanes, kTraits.is_long ? 1 : 2>(body, loop, context);
     return true;
   }
   if constexpr (kTraits.any_layout && kLanes > 1) {
-    launch_elementwise<1, kTraits.is_long ? 2 : 4>(body, loop, context);
+    launch_pointwise<1, kTraits.is_long ? 2 : 4>(body, loop, context);
     return true;
   }
   return false;

@@ -54,12 +54,12 @@ struct DynamicMap {
   char* out;
   Conversion result;  // from the dtype of the operation
   Input in[2];
-  Walk<3> walk;
+  OffsetCalculator<3> calculator;
   int64_t count;
 
   BTEN_DEVICE void operator()() const {
     for_each_batch<kDynamicLanes>(count, [&](Batch<kDynamicLanes> batch) {
-      const auto at = walk.at(batch.positions());
+      const auto at = calculator.at(batch.positions());
       const auto offsets = each<3>(
           [&](int k) { return each<kDynamicLanes>([&](int lane) { return at[lane][k]; }); });
       int valid = 0;
@@ -82,9 +82,13 @@ void launch_dynamic(const MapPlan& plan, Context& context) {
     return cast_on_host(plan.constants[k].bytes, compute_dtype(plan.dtype), kDtypeOf<V>)
         .template as<V>();
   };
-  DynamicMap<V> kernel{
-      plan.op, {constant(0), constant(1)},  plan.out,         {plan.dtype, plan.out_dtype},
-      {},      Walk<3>(plan.loop, context), plan.loop.count()};
+  DynamicMap<V> kernel{plan.op,
+                       {constant(0), constant(1)},
+                       plan.out,
+                       {plan.dtype, plan.out_dtype},
+                       {},
+                       OffsetCalculator<3>(plan.loop, context),
+                       plan.loop.count()};
   for (int k = 0; k < 2 && plan.in[k].data; ++k) {
     if (plan.in[k].on_host) {
       kernel.in[k].value = host_input(plan, k, kDtypeOf<V>).template as<V>();

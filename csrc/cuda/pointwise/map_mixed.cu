@@ -86,9 +86,9 @@ bool launch_mixed(const MapPlan& plan, int n, Context& context) {
   if (divides_into_packs(loop, kLanes) &&
       has_aligned_packs(loop, 0, plan.out, sizeof(Out), kLanes) &&
       body.wide.suits(loop, 1, kLanes) && body.narrow.suits(loop, 2, kLanes)) {
-    launch_elementwise<kLanes>(body, loop, context);
+    launch_pointwise<kLanes>(body, loop, context);
   } else {
-    launch_elementwise<1>(body, loop, context);
+    launch_pointwise<1>(body, loop, context);
   }
   return true;
 }

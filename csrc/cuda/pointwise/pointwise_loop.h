@@ -11,17 +11,17 @@
 namespace bten::cuda {
 
 template <class Body, int N, int Lanes, int Unroll>
-struct Elementwise {
+struct PointwiseLoop {
   static constexpr int kMinBlocks = Lanes > 1 && N == 2 ? 0 : 4;  // one input needs more threads
   Body body;
-  Walk<N> walk;
+  OffsetCalculator<N> calculator;
   int64_t packs;
   int tail;  // elements after the last pack; only a one-dimensional loop has any
   Offsets<N> element_stride;
 
   BTEN_DEVICE void operator()() const {
     for_each_batch<Unroll>(packs, [&](Batch<Unroll> batch) {
-      const auto at = walk.at(batch.positions());
+      const auto at = calculator.at(batch.positions());
       const auto fetched =
           each<Unroll>([&](int step) { return body.template fetch<Lanes>(at[step]); });
       batch.for_each([&](int step) { body.template finish<Lanes>(at[step], fetched[step]); });
@@ -37,12 +37,13 @@ struct Elementwise {
 
 // With several `Lanes`, `loop` must divide into packs and each operand must suit them.
 template <int Lanes, int Unroll = (Lanes > 1 ? 2 : 4), class Body, int N>
-void launch_elementwise(const Body& body, const Loop<N>& loop, Context& context) {
-  Elementwise<Body, N, Lanes, Unroll> kernel{body,
-                                             Walk<N>(in_steps_of(Lanes, loop), context),
-                                             loop.count() / Lanes,
-                                             static_cast<int>(loop.size[0] % Lanes),
-                                             {}};
+void launch_pointwise(const Body& body, const Loop<N>& loop, Context& context) {
+  PointwiseLoop<Body, N, Lanes, Unroll> kernel{
+      body,
+      OffsetCalculator<N>(in_steps_of(Lanes, loop), context),
+      loop.count() / Lanes,
+      static_cast<int>(loop.size[0] % Lanes),
+      {}};
   std::copy(loop.stride[0].begin(), loop.stride[0].end(), kernel.element_stride.items);
   launch(grid_for(kernel.packs, int64_t{Unroll} * kBlockSize), kernel);
 }

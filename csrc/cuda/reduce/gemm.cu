@@ -38,7 +38,7 @@ struct Gemm {
   char* out;
   Factor a, b;
   int64_t depth;
-  Walk<5> corners;  // out, a, b, first row, first column
+  OffsetCalculator<5> corners;  // out, a, b, first row, first column
   int64_t tiles;
 
   BTEN_DEVICE void operator()() const {
@@ -111,7 +111,7 @@ void multiply_in_tiles(const GemmPlan& plan, Context& context) {
   launch(grid_for(corners.count(), 1),
          Gemm<T>{plan.out, Factor::of(plan.a.data, plan.a.row_stride, plan.a.column_stride, plan.m),
                  Factor::of(plan.b.data, plan.b.column_stride, plan.b.row_stride, plan.n), plan.k,
-                 Walk<5>(corners, context), corners.count()});
+                 OffsetCalculator<5>(corners, context), corners.count()});
 }
 
 // For matrices that would leave most of a tile empty.

@@ -70,7 +70,7 @@ TermSource source_of(const ReducePlan& plan, const Loop<N>& lanes) {
 template <class Terms>
 void sum_along(const ReducePlan& plan, int64_t divisor, Context& context) {
   const Terms terms{source_of(plan, plan.reduced)};
-  const RaggedWalk<2> reduced(plan.reduced, Terms::kLanes, context);
+  const RaggedOffsetCalculator<2> reduced(plan.reduced, Terms::kLanes, context);
   const int64_t outputs = plan.kept.count();
   // Four loads to a thread, but at least four threads to a row, which then read whole sectors.
   const int64_t threads = std::max(reduced.packs / 4, std::min<int64_t>(reduced.packs, 4));
@@ -80,9 +80,9 @@ void sum_along(const ReducePlan& plan, int64_t divisor, Context& context) {
   const int64_t tiles = divide_up(outputs << group_bits, kBlockSize);
   const int64_t splits = splits_for(tiles, reduced.packs >> group_bits);
   const auto start = [&](const SumOutput& output, const Loop<3>& kept) {
-    const Walk<3> walk(kept, context);
+    const OffsetCalculator<3> calculator(kept, context);
     launch({grid_for(tiles, 1).x, splits},
-           SumAlong<Terms>{terms, output, walk, outputs, reduced, group_bits, tiles});
+           SumAlong<Terms>{terms, output, calculator, outputs, reduced, group_bits, tiles});
   };
   sum_in_steps(plan, kDtypeOf<typename Terms::Sum>, splits, divisor, context, start);
 }
@@ -90,7 +90,7 @@ void sum_along(const ReducePlan& plan, int64_t divisor, Context& context) {
 template <class Terms>
 void sum_across(const ReducePlan& plan, int64_t divisor, Context& context) {
   const Terms terms{source_of(plan, plan.kept)};
-  const Walk<2> reduced(plan.reduced, context);
+  const OffsetCalculator<2> reduced(plan.reduced, context);
   const int64_t packs = divide_up(plan.kept.size[0], Terms::kLanes) * plan.kept.count(1);
   const int64_t count = plan.reduced.count();
   // A warp wide if there are that many columns, and wider if the rows would have too few terms.
@@ -99,10 +99,10 @@ void sum_across(const ReducePlan& plan, int64_t divisor, Context& context) {
   const int64_t tiles = divide_up(packs, int64_t{1} << width_bits);
   const int64_t splits = splits_for(tiles, count / (kBlockSize >> width_bits));
   const auto start = [&](const SumOutput& output, const Loop<3>& kept) {
-    const RaggedWalk<3> walk(kept, Terms::kLanes, context);
+    const RaggedOffsetCalculator<3> calculator(kept, Terms::kLanes, context);
     const int64_t out_stride = kept.stride[0][2];
-    launch({grid_for(tiles, 1).x, splits},
-           SumAcross<Terms>{terms, output, walk, out_stride, reduced, count, width_bits, tiles});
+    launch({grid_for(tiles, 1).x, splits}, SumAcross<Terms>{terms, output, calculator, out_stride,
+                                                            reduced, count, width_bits, tiles});
   };
   sum_in_steps(plan, kDtypeOf<typename Terms::Sum>, splits, divisor, context, start);
 }

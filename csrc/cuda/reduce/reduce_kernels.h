@@ -37,12 +37,12 @@ struct SumOutput {
 // A loop whose innermost dimension is taken `lanes` at a step. The last operand is the coordinate
 // in that dimension, which says how much of the final pack is there.
 template <int N>
-struct RaggedWalk {
-  Walk<N + 1> walk;
+struct RaggedOffsetCalculator {
+  OffsetCalculator<N + 1> calculator;
   int64_t packs;
   int64_t length;
 
-  RaggedWalk(const Loop<N>& loop, int lanes, Context& context) : length(loop.size[0]) {
+  RaggedOffsetCalculator(const Loop<N>& loop, int lanes, Context& context) : length(loop.size[0]) {
     const auto extended = [](const auto& strides) {
       typename Loop<N + 1>::Offsets result{};
       std::copy(strides.begin(), strides.end(), result.begin());
@@ -54,7 +54,7 @@ struct RaggedWalk {
     Loop<N + 1> steps;
     steps.add_outer(divide_up(length, lanes), step);
     add_dimensions(steps, loop, extended, 1);
-    walk = Walk<N + 1>(steps, context);
+    calculator = OffsetCalculator<N + 1>(steps, context);
     packs = steps.count();
   }
 
@@ -63,18 +63,18 @@ struct RaggedWalk {
   }
 };
 
-// Calls `add(fetch(walk.at(i)))`, in order, for the i below `count` that fall to one of `members`
-// threads in this block and as many in each other split.
+// Calls `add(fetch(calculator.at(i)))`, in order, for the i below `count` that fall to one of
+// `members` threads in this block and as many in each other split.
 template <class Terms, int N, class Fetch, class Add>
-BTEN_DEVICE void add_share(const Walk<N>& walk, int64_t count, int member, int members,
-                           const Fetch& fetch, const Add& add) {
+BTEN_DEVICE void add_share(const OffsetCalculator<N>& calculator, int64_t count, int member,
+                           int members, const Fetch& fetch, const Add& add) {
   constexpr int kUnroll = Terms::kUnroll;
   const int stride = members * static_cast<int>(grid_size().y);
 #pragma unroll 1
   for (int64_t i = block_index().y * members + member; i < count; i += kUnroll * stride) {
     const auto has = [&](int step) { return step == 0 || step * stride < count - i; };
     const auto at =
-        walk.at(each<kUnroll>([&](int step) { return i + (has(step) ? step * stride : 0); }));
+        calculator.at(each<kUnroll>([&](int step) { return i + (has(step) ? step * stride : 0); }));
     const auto fetched = each<kUnroll>(
         [&](int step) { return has(step) ? fetch(at[step]) : typename Terms::Fetched{}; });
     unrolled<kUnroll>([&](int step) { add(fetched[step]); });
@@ -86,9 +86,9 @@ template <class Terms>
 struct SumAlong {
   Terms terms;
   SumOutput output;
-  Walk<3> kept;
+  OffsetCalculator<3> kept;
   int64_t outputs;
-  RaggedWalk<2> reduced;
+  RaggedOffsetCalculator<2> reduced;
   int group_bits;
   int64_t tiles;
 
@@ -100,7 +100,7 @@ struct SumAlong {
       const Offsets<3> base = kept.at(exists ? number : 0);
       typename Terms::Sum sum{};
       add_share<Terms>(
-          reduced.walk, exists ? reduced.packs : 0, member, group,
+          reduced.calculator, exists ? reduced.packs : 0, member, group,
           [&](Offsets<3> at) {
             return terms.fetch(base[0] + at[0], base[1] + at[1],
                                reduced.valid_lanes(at, Terms::kLanes));
@@ -120,9 +120,9 @@ struct SumAcross {
   static constexpr int kMinBlocks = sizeof(Sums) > 32 ? 3 : 4;
   Terms terms;
   SumOutput output;
-  RaggedWalk<3> kept;
+  RaggedOffsetCalculator<3> kept;
   int64_t out_stride;
-  Walk<2> reduced;
+  OffsetCalculator<2> reduced;
   int64_t count;
   int width_bits;
   int64_t tiles;
@@ -132,7 +132,7 @@ struct SumAcross {
     for_each_tile(tiles, [&](int64_t tile) {
       const int64_t pack = tile * width + (thread_index() & (width - 1));
       const bool exists = pack < kept.packs;
-      const Offsets<4> base = kept.walk.at(exists ? pack : 0);
+      const Offsets<4> base = kept.calculator.at(exists ? pack : 0);
       const int valid = kept.valid_lanes(base, Terms::kLanes);
       Sums sums{};
       add_share<Terms>(

@@ -18,14 +18,14 @@ struct Concat {
     int64_t begin, end;  // its bytes in a row of the output
   };
   char* to;
-  Walk<3> walk;  // to, byte in the row, row
+  OffsetCalculator<3> calculator;  // to, byte in the row, row
   int64_t words;
   int count;
   Piece pieces[kPiecesPerLaunch];
 
   BTEN_DEVICE void operator()() const {
     for_each_batch<kUnroll>(words, [&](Batch<kUnroll> batch) {
-      const auto at = walk.at(batch.positions());
+      const auto at = calculator.at(batch.positions());
       const auto fetched = each<kUnroll>([&](int step) {
         const int64_t byte = at[step][1], row = at[step][2];
         const Piece& piece = pieces[part_at(pieces, count, byte)];
@@ -57,7 +57,7 @@ char* concat_some(char* to, std::span<const ConcatPlan::Piece> pieces, const Con
     loop.add_outer(bytes / kWidth, {kWidth, kWidth, 0});
     loop.add_outer(plan.rows, {plan.row_bytes, 0, 1});
     kernel.to = to;
-    kernel.walk = Walk<3>(loop, context);
+    kernel.calculator = OffsetCalculator<3>(loop, context);
     kernel.words = loop.count();
     launch(grid_for(kernel.words, Concat<W>::kUnroll * kBlockSize), kernel);
   });

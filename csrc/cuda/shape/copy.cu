@@ -46,7 +46,7 @@ bool copy_packs(const CopyPlan& plan, Context& context) {
       !has_aligned_packs(loop, 0, plan.to, sizeof(W), kLanes)) {
     return false;
   }
-  launch_elementwise<kLanes>(body, loop, context);
+  launch_pointwise<kLanes>(body, loop, context);
   return true;
 }
 
@@ -57,7 +57,7 @@ struct Transpose {
   static constexpr int kSteps = kSide / kWarpsPerBlock;
   char* to;
   const char* from;
-  Walk<4> corners;  // to, from, first column, first row
+  OffsetCalculator<4> corners;  // to, from, first column, first row
   int64_t tiles;
   int64_t columns, rows;  // a row is contiguous in `to`, a column in `from`
   int64_t row_stride, column_stride;
@@ -112,8 +112,8 @@ bool transpose(const CopyPlan& plan, Context& context) {
   const auto outer = [](const auto& strides) { return Loop<4>::Offsets{strides[0], strides[1]}; };
   add_dimensions(corners, loop, outer, 2);
   launch(grid_for(corners.count(), 1),
-         Transpose<W>{plan.to, plan.from, Walk<4>(corners, context), corners.count(), columns, rows,
-                      row_stride, column_stride});
+         Transpose<W>{plan.to, plan.from, OffsetCalculator<4>(corners, context), corners.count(),
+                      columns, rows, row_stride, column_stride});
   return true;
 }
 
@@ -130,7 +130,7 @@ void copy(const CopyPlan& plan, Context& context) {
       widest_word(plan.loop, plan.width, address_bits(plan.to) | address_bits(plan.from));
   const Loop<2> words = in_steps_of(word / plan.width, plan.loop);
   with_word(word,
-            [&]<class W>(W) { launch_elementwise<1>(body_for<W>(plan, words), words, context); });
+            [&]<class W>(W) { launch_pointwise<1>(body_for<W>(plan, words), words, context); });
 }
 
 }  // namespace bten::cuda

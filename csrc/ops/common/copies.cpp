@@ -5,25 +5,26 @@
 
 namespace bten::ops {
 
-void copy_into(Launch& launch, const Tensor& to, const Tensor& from) {
-  if (!launch.must_fill(to)) return;
+void copy_into(OpContext& context, const Tensor& to, const Tensor& from) {
+  if (!context.must_fill(to)) return;
   CopyPlan plan{.to = bytes_to_write(to), .from = bytes_to_read(from), .width = width_of(to)};
   add_elementwise(plan.loop, to, from);
-  launch.run(&Backend::copy, plan);
+  context.run(&Backend::copy, plan);
 }
 
-Tensor copy_as(Launch& launch, const Tensor& from, SymIntArrayRef sizes, SymIntArrayRef strides) {
-  Tensor to = launch.allocate(sizes, strides, from.scalar_type());
-  copy_into(launch, to, from);
+Tensor copy_as(OpContext& context, const Tensor& from, SymIntArrayRef sizes,
+               SymIntArrayRef strides) {
+  Tensor to = context.allocate(sizes, strides, from.scalar_type());
+  copy_into(context, to, from);
   return to;
 }
 
-Tensor clone(Launch& launch, const Tensor& from) {
-  return copy_as(launch, from, from.sym_sizes(), preserved_strides(from));
+Tensor clone(OpContext& context, const Tensor& from) {
+  return copy_as(context, from, from.sym_sizes(), preserved_strides(from));
 }
 
-Tensor contiguous_copy(Launch& launch, const Tensor& from, SymIntArrayRef sizes) {
-  return copy_as(launch, from, sizes, contiguous_strides(sizes));
+Tensor contiguous_copy(OpContext& context, const Tensor& from, SymIntArrayRef sizes) {
+  return copy_as(context, from, sizes, contiguous_strides(sizes));
 }
 
 }  // namespace bten::ops

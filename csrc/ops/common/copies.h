@@ -6,15 +6,16 @@
 namespace bten::ops {
 
 // to = from, which has the same dtype and broadcasts to it.
-void copy_into(Launch& launch, const Tensor& to, const Tensor& from);
+void copy_into(OpContext& context, const Tensor& to, const Tensor& from);
 
 // A new tensor of these sizes and strides that holds `from`.
-Tensor copy_as(Launch& launch, const Tensor& from, SymIntArrayRef sizes, SymIntArrayRef strides);
+Tensor copy_as(OpContext& context, const Tensor& from, SymIntArrayRef sizes,
+               SymIntArrayRef strides);
 
 // With the strides of torch.preserve_format.
-Tensor clone(Launch& launch, const Tensor& from);
+Tensor clone(OpContext& context, const Tensor& from);
 
 // Contiguous, and broadcast to `sizes`.
-Tensor contiguous_copy(Launch& launch, const Tensor& from, SymIntArrayRef sizes);
+Tensor contiguous_copy(OpContext& context, const Tensor& from, SymIntArrayRef sizes);
 
 }  // namespace bten::ops

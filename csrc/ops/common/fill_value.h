@@ -6,19 +6,19 @@
 namespace bten::ops {
 
 // Refuses a value that the dtype cannot hold, as aten does.
-Element to_element(const Launch& launch, const at::Scalar& value, ScalarType type);
+Element to_element(const OpContext& context, const at::Scalar& value, ScalarType type);
 
 // Converts any value as a cast would: it wraps, truncates or overflows.
-Element cast_to_element(const Launch& launch, const at::Scalar& value, ScalarType type);
+Element cast_to_element(const OpContext& context, const at::Scalar& value, ScalarType type);
 // An element of `dtype`, in compute_dtype(dtype).
 Element widened(const Element& element, Dtype dtype);
 
 class FillValue {
  public:
   explicit FillValue(const Element& element) : on_host_(element) {}
-  FillValue(const Launch& launch, const at::Scalar& value, ScalarType type);
+  FillValue(const OpContext& context, const at::Scalar& value, ScalarType type);
   // A value on a GPU stays there, so its range is not checked.
-  FillValue(Launch& launch, const Tensor& value, ScalarType type);
+  FillValue(OpContext& context, const Tensor& value, ScalarType type);
 
   bool on_host() const { return !on_device_.defined(); }
   char* data() const {
@@ -31,10 +31,10 @@ class FillValue {
 };
 
 // The `value` argument of a fill, which as a tensor must be 0-d.
-FillValue scalar_fill(Launch& launch, const at::Scalar& value, ScalarType type);
-FillValue scalar_fill(Launch& launch, const Tensor& value, ScalarType type);
+FillValue scalar_fill(OpContext& context, const at::Scalar& value, ScalarType type);
+FillValue scalar_fill(OpContext& context, const Tensor& value, ScalarType type);
 
 // Sets every element of `out`.
-void fill(Launch& launch, const Tensor& out, const FillValue& value);
+void fill(OpContext& context, const Tensor& out, const FillValue& value);
 
 }  // namespace bten::ops

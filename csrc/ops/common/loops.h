@@ -53,10 +53,10 @@ inline at::IntArrayRef concrete(SymIntArrayRef sizes) {
 }
 
 // Expanded operands can broadcast to more elements than a loop could count.
-inline void check_countable(const Launch& launch, at::IntArrayRef sizes) {
+inline void check_countable(const OpContext& context, at::IntArrayRef sizes) {
   int64_t count = 1;
   for (const int64_t size : sizes) {
-    BTEN_CHECK(launch, !__builtin_mul_overflow(count, size, &count), "shape ", sizes,
+    BTEN_CHECK(context, !__builtin_mul_overflow(count, size, &count), "shape ", sizes,
                " has too many elements");
   }
 }

@@ -22,18 +22,18 @@ namespace {
 
 std::atomic<const Backend*> cpu_substitute = nullptr;
 
-const Backend* backend_for(const Launch& launch) {
-  const c10::Device device = launch.device();
+const Backend* backend_for(const OpContext& context) {
+  const c10::Device device = context.device();
   if (device.is_cpu()) {
     const Backend* substitute = cpu_substitute.load(std::memory_order_relaxed);
     return substitute != nullptr ? substitute : cpu::chosen_instruction_set().backend;
   }
   if (device.is_meta()) return nullptr;
-  BTEN_CHECK_SUPPORTED(launch, device.is_cuda(), "there is no kernel for device ", device);
+  BTEN_CHECK_SUPPORTED(context, device.is_cuda(), "there is no kernel for device ", device);
 #ifdef BTEN_WITH_CUDA
   return &cuda::backend();
 #else
-  BTEN_CHECK_SUPPORTED(launch, false, "got a tensor on ", device,
+  BTEN_CHECK_SUPPORTED(context, false, "got a tensor on ", device,
                        ", but this build of bten has no CUDA kernels. Rebuild it with BTEN_CUDA=1, "
                        "a CUDA build of torch, and nvcc on the PATH.");
 #endif
@@ -41,24 +41,24 @@ const Backend* backend_for(const Launch& launch) {
 
 }  // namespace
 
-Launch::Launch(const char* name, c10::Device device)
+OpContext::OpContext(const char* name, c10::Device device)
     : name_(name), device_(device), backend_(backend_for(*this)) {
   if (device.is_cuda()) guard_.reset_device(device);
   deterministic = at::globalContext().deterministicAlgorithms();
 }
 
-Launch::Launch(const char* name, const Tensor& self) : Launch(name, self.device()) {
+OpContext::OpContext(const char* name, const Tensor& self) : OpContext(name, self.device()) {
   check_supported(self);
 }
 
-void Launch::check_supported(const Tensor& tensor) const {
+void OpContext::check_supported(const Tensor& tensor) const {
   dtype(tensor);
   BTEN_CHECK_SUPPORTED(*this, !tensor.is_nested(), "nested tensors are not supported");
   BTEN_CHECK_SUPPORTED(*this, tensor.layout() == c10::kStrided, "layout ", tensor.layout(),
                        " is not supported");
 }
 
-Dtype Launch::dtype(ScalarType type) const {
+Dtype OpContext::dtype(ScalarType type) const {
   switch (type) {
 #define BTEN_CASE(name, type, torch_name) \
   case ScalarType::torch_name: return Dtype::name;
@@ -86,25 +86,26 @@ void check_complex_alignment(const Tensor& tensor) {
       tensor.element_size(), " bytes. Copy it with view_as_complex(view_as_real(x).clone()).");
 }
 
-void Launch::check_device(const Tensor& tensor, const char* argument) const {
+void OpContext::check_device(const Tensor& tensor, const char* argument) const {
   // A fake tensor's real device is hidden here; FakeTensorMode compares those itself.
   BTEN_CHECK(*this, tensor.device() == device_ || (is_meta() && tensor.is_cpu()),
              "Expected all tensors to be on the same device, but ", argument, " is on ",
              tensor.device(), " and the others are on ", device_);
 }
 
-bool Launch::is_host_scalar(const Tensor& tensor, const char* argument) const {
+bool OpContext::is_host_scalar(const Tensor& tensor, const char* argument) const {
   if (!device_.is_cpu() && tensor.is_cpu() && tensor.dim() == 0) return true;
   check_device(tensor, argument);
   return false;
 }
 
-void Launch::check_same_dtype(const Tensor& self, const Tensor& other, const char* argument) const {
+void OpContext::check_same_dtype(const Tensor& self, const Tensor& other,
+                                 const char* argument) const {
   BTEN_CHECK(*this, other.scalar_type() == self.scalar_type(), "expected ", argument,
              " to have the dtype of self, ", self.scalar_type(), ", but got ", other.scalar_type());
 }
 
-int64_t Launch::wrap_dim(int64_t dim, int64_t rank) const {
+int64_t OpContext::wrap_dim(int64_t dim, int64_t rank) const {
   rank = std::max<int64_t>(rank, 1);
   BTEN_CHECK_INDEX(*this, dim >= -rank && dim < rank,
                    "Dimension out of range (expected to be in range of [", -rank, ", ", rank - 1,
@@ -112,7 +113,7 @@ int64_t Launch::wrap_dim(int64_t dim, int64_t rank) const {
   return dim < 0 ? dim + rank : dim;
 }
 
-std::bitset<kMaxRank> Launch::dim_set(at::IntArrayRef dims, int64_t rank) const {
+std::bitset<kMaxRank> OpContext::dim_set(at::IntArrayRef dims, int64_t rank) const {
   BTEN_CHECK(*this, rank <= kMaxRank, "only tensors with up to ", kMaxRank,
              " dims are supported, but got ", rank);
   std::bitset<kMaxRank> set;
@@ -124,7 +125,7 @@ std::bitset<kMaxRank> Launch::dim_set(at::IntArrayRef dims, int64_t rank) const 
   return set;
 }
 
-Tensor Launch::allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType type) const {
+Tensor OpContext::allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType type) const {
 #ifdef BTEN_WITH_CUDA
   // In deterministic mode at::empty_strided would fill what a kernel is about to overwrite.
   if (device_.is_cuda()) {
@@ -141,11 +142,11 @@ Tensor Launch::allocate(SymIntArrayRef sizes, SymIntArrayRef strides, ScalarType
   return tensor;
 }
 
-Tensor Launch::allocate(SymIntArrayRef sizes, ScalarType type) const {
+Tensor OpContext::allocate(SymIntArrayRef sizes, ScalarType type) const {
   return allocate(sizes, contiguous_strides(sizes), type);
 }
 
-char* Launch::scratch(int64_t bytes) {
+char* OpContext::scratch(int64_t bytes) {
   // The hook follows a pluggable CUDA allocator, which c10::GetAllocator does not.
   c10::Allocator* allocator = device_.is_cpu()
                                   ? c10::GetAllocator(c10::kCPU)
@@ -156,7 +157,7 @@ char* Launch::scratch(int64_t bytes) {
   return static_cast<char*>(data);
 }
 
-void Launch::raise(const Fault& fault) {
+void OpContext::raise(const Fault& fault) {
   BTEN_CHECK(*this, fault.kind != Fault::DivisionByZero,
              "ZeroDivisionError: integer division by 0");
   BTEN_CHECK(*this, fault.kind != Fault::SourceTooShort, "the mask selects ", fault.value,
@@ -168,7 +169,7 @@ void Launch::raise(const Fault& fault) {
                                      fault.dimension, " with size ", fault.bound));
 }
 
-void Launch::raise(Raises error, const std::string& message) const {
+void OpContext::raise(Raises error, const std::string& message) const {
   BTEN_CHECK_INDEX(*this, error != Raises::IndexError, message);
   BTEN_CHECK(*this, false, message);
 }

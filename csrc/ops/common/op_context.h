@@ -10,12 +10,12 @@
 #include "core/backend.h"
 
 // Raise RuntimeError and IndexError in the operator's name.
-#define BTEN_CHECK(launch, condition, ...) \
-  TORCH_CHECK(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
-#define BTEN_CHECK_INDEX(launch, condition, ...) \
-  TORCH_CHECK_INDEX(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
-#define BTEN_CHECK_SUPPORTED(launch, condition, ...) \
-  TORCH_CHECK_NOT_IMPLEMENTED(condition, "bten::", (launch).name(), ": ", __VA_ARGS__)
+#define BTEN_CHECK(context, condition, ...) \
+  TORCH_CHECK(condition, "bten::", (context).name(), ": ", __VA_ARGS__)
+#define BTEN_CHECK_INDEX(context, condition, ...) \
+  TORCH_CHECK_INDEX(condition, "bten::", (context).name(), ": ", __VA_ARGS__)
+#define BTEN_CHECK_SUPPORTED(context, condition, ...) \
+  TORCH_CHECK_NOT_IMPLEMENTED(condition, "bten::", (context).name(), ": ", __VA_ARGS__)
 
 namespace bten::ops {
 
@@ -28,11 +28,11 @@ using Sizes = c10::SymDimVector;
 // aten's operators differ in which they raise for the same mistake.
 enum class Raises { IndexError, RuntimeError };
 
-class Launch final : public Context {
+class OpContext final : public Context {
  public:
-  Launch(const char* name, c10::Device device);
+  OpContext(const char* name, c10::Device device);
   // Runs on the device of `self`, which must be supported.
-  Launch(const char* name, const Tensor& self);
+  OpContext(const char* name, const Tensor& self);
 
   const char* name() const { return name_; }
   c10::Device device() const { return device_; }

@@ -37,32 +37,32 @@ bool spans_meet(const Tensor& a, const Tensor& b) {
   return x < y ? y - x < span_bytes(a) : x - y < span_bytes(b);
 }
 
-void check_writable(Launch& launch, const Tensor& out, IfExpanded response) {
-  check_storage(launch.name(), "the output", out);
-  if (!launch.must_fill(out) || out.is_non_overlapping_and_dense()) return;
+void check_writable(OpContext& context, const Tensor& out, IfExpanded response) {
+  check_storage(context.name(), "the output", out);
+  if (!context.must_fill(out) || out.is_non_overlapping_and_dense()) return;
   if (at::has_internal_overlap(out) == at::MemOverlap::Yes) {
     BTEN_CHECK(
-        launch, response == IfExpanded::Warn,
+        context, response == IfExpanded::Warn,
         "unsupported operation: more than one element of the written-to tensor refers to a "
         "single memory location. Please clone() the tensor before performing the operation.");
-    TORCH_WARN("bten::", launch.name(),
+    TORCH_WARN("bten::", context.name(),
                ": writing to an expanded tensor is deprecated. Please clone() it first.");
   }
-  launch.output_overlaps_itself = may_overlap_itself(out);
+  context.output_overlaps_itself = may_overlap_itself(out);
 }
 
-Tensor apart_from(Launch& launch, const Tensor& out, const Tensor& input, Overlap rule) {
-  if (launch.is_meta() || !spans_meet(out, input)) return input;
+Tensor apart_from(OpContext& context, const Tensor& out, const Tensor& input, Overlap rule) {
+  if (context.is_meta() || !spans_meet(out, input)) return input;
   const at::MemOverlapStatus status = at::get_overlap_status(out, input);
   const bool refused = (rule != Overlap::Copy && status == at::MemOverlapStatus::Partial) ||
                        (rule == Overlap::Refuse && status == at::MemOverlapStatus::Full);
-  BTEN_CHECK(launch, !refused,
+  BTEN_CHECK(context, !refused,
              "unsupported operation: some elements of the input tensor and the written-to tensor "
              "refer to a single memory location. Please clone() the tensor before performing the "
              "operation.");
   const bool read_before_written = rule == Overlap::RefusePartial &&
-                                   !launch.output_overlaps_itself && are_same_elements(out, input);
-  return read_before_written ? input : clone(launch, input);
+                                   !context.output_overlaps_itself && are_same_elements(out, input);
+  return read_before_written ? input : clone(context, input);
 }
 
 }  // namespace bten::ops

@@ -12,7 +12,7 @@ bool spans_meet(const Tensor& a, const Tensor& b);
 enum class IfExpanded { Refuse, Warn };
 
 // Call before writing to a tensor that the caller supplied.
-void check_writable(Launch& launch, const Tensor& out, IfExpanded response);
+void check_writable(OpContext& context, const Tensor& out, IfExpanded response);
 
 enum class Overlap {
   Copy,           // aten checks nothing
@@ -21,6 +21,6 @@ enum class Overlap {
 };
 
 // `input`, or a copy of it if writing to `out` could change it.
-Tensor apart_from(Launch& launch, const Tensor& out, const Tensor& input, Overlap rule);
+Tensor apart_from(OpContext& context, const Tensor& out, const Tensor& input, Overlap rule);
 
 }  // namespace bten::ops

@@ -68,9 +68,9 @@ bool broadcast_into(Sizes& sizes, SymIntArrayRef other) {
   return true;
 }
 
-Sizes broadcast(const Launch& launch, SymIntArrayRef a, SymIntArrayRef b) {
+Sizes broadcast(const OpContext& context, SymIntArrayRef a, SymIntArrayRef b) {
   Sizes sizes(a.begin(), a.end());
-  BTEN_CHECK(launch, broadcast_into(sizes, b), "shapes ", a, " and ", b,
+  BTEN_CHECK(context, broadcast_into(sizes, b), "shapes ", a, " and ", b,
              " cannot be broadcast together");
   return sizes;
 }
@@ -91,11 +91,11 @@ Sizes contiguous_strides(SymIntArrayRef sizes) {
   return strides;
 }
 
-Sizes format_strides(const Launch& launch, SymIntArrayRef sizes, c10::MemoryFormat format) {
+Sizes format_strides(const OpContext& context, SymIntArrayRef sizes, c10::MemoryFormat format) {
   if (format == c10::MemoryFormat::Contiguous) return contiguous_strides(sizes);
-  BTEN_CHECK(launch, format != c10::MemoryFormat::Preserve, "unsupported memory format ", format);
+  BTEN_CHECK(context, format != c10::MemoryFormat::Preserve, "unsupported memory format ", format);
   const size_t rank = format == c10::MemoryFormat::ChannelsLast ? 4 : 5;
-  BTEN_CHECK(launch, sizes.size() == rank, "required rank ", rank, " tensor to use the ", format,
+  BTEN_CHECK(context, sizes.size() == rank, "required rank ", rank, " tensor to use the ", format,
              " format, but got rank ", sizes.size());
   Sizes channels_last(sizes);
   std::rotate(channels_last.begin() + 1, channels_last.begin() + 2, channels_last.end());

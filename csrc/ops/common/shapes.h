@@ -27,11 +27,11 @@ SymInt checked_product(const SymInt& a, const SymInt& b);
 
 // Widens `sizes` to its broadcast with `other`; false if there is none.
 bool broadcast_into(Sizes& sizes, SymIntArrayRef other);
-Sizes broadcast(const Launch& launch, SymIntArrayRef a, SymIntArrayRef b);
+Sizes broadcast(const OpContext& context, SymIntArrayRef a, SymIntArrayRef b);
 bool broadcasts_to(SymIntArrayRef sizes, SymIntArrayRef target);
 
 Sizes contiguous_strides(SymIntArrayRef sizes);
-Sizes format_strides(const Launch& launch, SymIntArrayRef sizes, c10::MemoryFormat format);
+Sizes format_strides(const OpContext& context, SymIntArrayRef sizes, c10::MemoryFormat format);
 
 // Contiguous even in the strides of its dimensions of size 1, which can sway aten's choice of
 // order.

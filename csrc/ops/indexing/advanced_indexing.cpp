@@ -11,39 +11,39 @@ namespace bten::ops {
 
 namespace {
 
-Tensor gather_selection(Launch& launch, const Tensor& self, const Selection& selection) {
-  Tensor out = allocate_result(launch, selection.sizes(), selection.result_strides(self),
+Tensor gather_selection(OpContext& context, const Tensor& self, const Selection& selection) {
+  Tensor out = allocate_result(context, selection.sizes(), selection.result_strides(self),
                                self.scalar_type());
-  selection.gather(launch, self, out);
+  selection.gather(context, self, out);
   return out;
 }
 
 Tensor index(const Tensor& self, const Indices& indices) {
-  Launch launch("index", self);
-  const IndexList list(launch, self, indices);
+  OpContext context("index", self);
+  const IndexList list(context, self, indices);
   // A packed result is contiguous, which aten's is if it has one dimension or the table is.
   if (!list.is_lone_mask() || self.numel() == 0 ||
       (!has_contiguous_strides(self) && list.lone_mask_sizes(0).size() > 1)) {
-    return gather_selection(launch, self, list.select());
+    return gather_selection(context, self, list.select());
   }
   const Tensor mask = list.lone_mask();
-  ScannedMask scanned(launch, self.sizes(), self, mask);
+  ScannedMask scanned(context, self.sizes(), self, mask);
   Tensor out =
-      launch.allocate(list.lone_mask_sizes(scanned.selected_elements()), self.scalar_type());
-  if (launch.must_fill(out)) scanned.compact_into(out);
+      context.allocate(list.lone_mask_sizes(scanned.selected_elements()), self.scalar_type());
+  if (context.must_fill(out)) scanned.compact_into(out);
   return out;
 }
 
 // For python/bten/_fakes.py, which makes up the counts.
 Tensor index_result(const Tensor& self, const Indices& indices, SymIntArrayRef mask_counts) {
-  Launch launch("index", self);
-  TORCH_INTERNAL_ASSERT(launch.is_meta());
-  return gather_selection(launch, self,
-                          IndexList(launch, self, indices).select_counted(mask_counts));
+  OpContext context("index", self);
+  TORCH_INTERNAL_ASSERT(context.is_meta());
+  return gather_selection(context, self,
+                          IndexList(context, self, indices).select_counted(mask_counts));
 }
 
-void check_values_fit(const Launch& launch, const Tensor& values, SymIntArrayRef sizes) {
-  BTEN_CHECK(launch, broadcasts_to(values.sym_sizes(), sizes),
+void check_values_fit(const OpContext& context, const Tensor& values, SymIntArrayRef sizes) {
+  BTEN_CHECK(context, broadcasts_to(values.sym_sizes(), sizes),
              "shape mismatch: value tensor of shape ", values.sym_sizes(),
              " cannot be broadcast to indexing result of shape ", sizes);
 }
@@ -53,61 +53,62 @@ bool is_fill(const IndexList& list, const Tensor& values, bool accumulate) {
   return !accumulate && list.is_lone_mask() && surely_equal(values.sym_numel(), 1);
 }
 
-void put_into(Launch& launch, const Tensor& out, const IndexList& list, const Tensor& values,
+void put_into(OpContext& context, const Tensor& out, const IndexList& list, const Tensor& values,
               bool accumulate) {
   if (is_fill(list, values, accumulate)) {
-    return fill_masked(launch, out, out, list.lone_mask(),
-                       FillValue(launch, values, out.scalar_type()));
+    return fill_masked(context, out, out, list.lone_mask(),
+                       FillValue(context, values, out.scalar_type()));
   }
-  launch.check_same_dtype(out, values, "values");
-  if (launch.is_meta() && list.has_mask()) return;  // the selection's sizes depend on data
-  if (!accumulate && list.is_lone_mask() && launch.must_fill(out) &&
-      !launch.output_overlaps_itself && list.is_packed(values)) {
-    launch.check_device(values, "values");
+  context.check_same_dtype(out, values, "values");
+  if (context.is_meta() && list.has_mask()) return;  // the selection's sizes depend on data
+  if (!accumulate && list.is_lone_mask() && context.must_fill(out) &&
+      !context.output_overlaps_itself && list.is_packed(values)) {
+    context.check_device(values, "values");
     const Tensor mask = list.lone_mask();
-    ScannedMask scanned(launch, out.sizes(), out, mask);
-    check_values_fit(launch, values, list.lone_mask_sizes(scanned.selected_elements()));
+    ScannedMask scanned(context, out.sizes(), out, mask);
+    check_values_fit(context, values, list.lone_mask_sizes(scanned.selected_elements()));
     return scanned.expand_from(values);
   }
   const Selection selection = list.select();
-  check_values_fit(launch, values, selection.sizes());
-  selection.scatter(launch, out, values, accumulate);
+  check_values_fit(context, values, selection.sizes());
+  selection.scatter(context, out, values, accumulate);
 }
 
 Tensor index_put(const Tensor& self, const Indices& indices, const Tensor& values,
                  bool accumulate) {
-  Launch launch("index_put", self);
-  const IndexList list(launch, self, indices);
-  Tensor out = clone(launch, self);
-  put_into(launch, out, list, values, accumulate);
+  OpContext context("index_put", self);
+  const IndexList list(context, self, indices);
+  Tensor out = clone(context, self);
+  put_into(context, out, list, values, accumulate);
   return out;
 }
 
 void index_put_(const Tensor& self, const Indices& indices, const Tensor& values, bool accumulate) {
-  Launch launch("index_put_", self);
-  IndexList list(launch, self, indices);
-  check_writable(launch, self, IfExpanded::Warn);
+  OpContext context("index_put_", self);
+  IndexList list(context, self, indices);
+  check_writable(context, self, IfExpanded::Warn);
   list.move_apart_from(self);
   const Overlap rule = is_fill(list, values, accumulate) ? Overlap::Copy : Overlap::Refuse;
-  put_into(launch, self, list, apart_from(launch, self, values, rule), accumulate);
+  put_into(context, self, list, apart_from(context, self, values, rule), accumulate);
 }
 
 // index, summed to `sizes`. Those do not depend on data even if there are masks, so the gradient of
 // index_put's values compiles as a static graph.
 Tensor index_summed(const Tensor& self, const Indices& indices, SymIntArrayRef sizes) {
-  if (self.is_meta()) return Launch("index_put backward", self).allocate(sizes, self.scalar_type());
+  if (self.is_meta())
+    return OpContext("index_put backward", self).allocate(sizes, self.scalar_type());
   return sum_to_sizes(index(self, indices), sizes).contiguous();
 }
 
 // The same, with zeros for each entry that a later duplicate overwrites in a store.
 Tensor index_stored(const Tensor& self, const Indices& indices, SymIntArrayRef sizes) {
-  Launch launch("index_put backward", self);
-  if (launch.is_meta()) return launch.allocate(sizes, self.scalar_type());
-  const Selection selection = IndexList(launch, self, indices).select();
-  const Tensor picked = gather_selection(launch, self, selection);
+  OpContext context("index_put backward", self);
+  if (context.is_meta()) return context.allocate(sizes, self.scalar_type());
+  const Selection selection = IndexList(context, self, indices).select();
+  const Tensor picked = gather_selection(context, self, selection);
   if (picked.numel() != 0) {
-    fill_masked(launch, picked, picked, selection.overwritten_entries(launch, self),
-                FillValue(launch, at::Scalar(0), self.scalar_type()));
+    fill_masked(context, picked, picked, selection.overwritten_entries(context, self),
+                FillValue(context, at::Scalar(0), self.scalar_type()));
   }
   return sum_to_sizes(picked, sizes).contiguous();
 }
@@ -119,26 +120,26 @@ bool may_repeat(const c10::IValue& indices) {
   });
 }
 
-c10::IValue index_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["indices"], grad,
               may_repeat(saved["indices"]));
 }
 
 const Derivative kIndex{{{"self", {"indices"}, index_gradient}}};
 
-c10::IValue index_stored_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_stored_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["indices"],
               grad);
 }
 
 const Derivative kIndexStored{{{"self", {"indices"}, index_stored_gradient}}};
 
-c10::IValue index_put_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_put_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   if (saved["accumulate"].toBool()) return grad;
   return call("index_put", grad, saved["indices"], grad.new_zeros({}));
 }
 
-c10::IValue index_put_values_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_put_values_gradient(const AutogradContext& saved, const Tensor& grad) {
   const bool may_overwrite = !saved["accumulate"].toBool() && may_repeat(saved["indices"]);
   return call(may_overwrite ? "_index_stored" : "_index_summed", grad, saved["indices"],
               saved.sizes("values"));

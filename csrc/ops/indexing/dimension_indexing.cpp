@@ -12,10 +12,11 @@ namespace bten::ops {
 namespace {
 
 // Where a dimension has size 0 and its slices do not, aten raises RuntimeError.
-Selection select_along(const Launch& launch, const Tensor& self, int64_t dim, const Tensor& index) {
-  Selection selection = Selection::along(launch, self, dim, index);
+Selection select_along(const OpContext& context, const Tensor& self, int64_t dim,
+                       const Tensor& index) {
+  Selection selection = Selection::along(context, self, dim, index);
   const auto is_zero = [](const SymInt& size) { return surely_equal(size, 0); };
-  BTEN_CHECK(launch, !is_zero(self.sym_numel()) || std::ranges::any_of(selection.sizes(), is_zero),
+  BTEN_CHECK(context, !is_zero(self.sym_numel()) || std::ranges::any_of(selection.sizes(), is_zero),
              "index is out of bounds for dimension ", dim, " with size 0");
   return selection;
 }
@@ -29,32 +30,32 @@ bool holds_complex(const Tensor& value) {
 }
 
 template <class Value>
-void fill_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+void fill_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
                 const Value& value) {
-  check_index_dtype(launch, index, Raises::IndexError);
-  BTEN_CHECK(launch, index.dim() <= 1, "Index has to be a vector/scalar, but has shape ",
+  check_index_dtype(context, index, Raises::IndexError);
+  BTEN_CHECK(context, index.dim() <= 1, "Index has to be a vector/scalar, but has shape ",
              index.sym_sizes());
-  BTEN_CHECK(launch, out.is_complex() || !holds_complex(value),
+  BTEN_CHECK(context, out.is_complex() || !holds_complex(value),
              "Converting complex Scalar to non-complex type ", out.scalar_type(),
              " is not supported");
-  const Selection selection = select_along(launch, out, launch.wrap_dim(dim, out.dim()), index);
-  const FillValue fill = scalar_fill(launch, value, out.scalar_type());
-  if (launch.must_fill(out)) selection.fill(launch, out, fill);
+  const Selection selection = select_along(context, out, context.wrap_dim(dim, out.dim()), index);
+  const FillValue fill = scalar_fill(context, value, out.scalar_type());
+  if (context.must_fill(out)) selection.fill(context, out, fill);
 }
 
 template <class Value>
 Tensor index_fill(const Tensor& self, int64_t dim, const Tensor& index, const Value& value) {
-  Launch launch("index_fill", self);
-  Tensor out = clone(launch, self);
-  fill_along(launch, out, dim, index, value);
+  OpContext context("index_fill", self);
+  Tensor out = clone(context, self);
+  fill_along(context, out, dim, index, value);
   return out;
 }
 
 template <class Value>
 void index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Value& value) {
-  Launch launch("index_fill_", self);
-  check_writable(launch, self, IfExpanded::Warn);
-  fill_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse), value);
+  OpContext context("index_fill_", self);
+  check_writable(context, self, IfExpanded::Warn);
+  fill_along(context, self, dim, apart_from(context, self, index, Overlap::Refuse), value);
 }
 
 Sizes without(SymIntArrayRef sizes, int64_t dim) {
@@ -63,30 +64,30 @@ Sizes without(SymIntArrayRef sizes, int64_t dim) {
   return rest;
 }
 
-void copy_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+void copy_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
                 const Tensor& source) {
-  dim = launch.wrap_dim(dim, out.dim());
-  BTEN_CHECK_INDEX(launch, index.dim() <= 1, "Index should have dimension 1 or 0 (got ",
+  dim = context.wrap_dim(dim, out.dim());
+  BTEN_CHECK_INDEX(context, index.dim() <= 1, "Index should have dimension 1 or 0 (got ",
                    index.dim(), ")");
-  BTEN_CHECK_INDEX(launch, source.dim() != 0 || expect_equal(index.sym_numel(), 1),
+  BTEN_CHECK_INDEX(context, source.dim() != 0 || expect_equal(index.sym_numel(), 1),
                    "When source is scalar, index should have one element (got ", index.sym_numel(),
                    ")");
-  BTEN_CHECK_INDEX(launch, source.dim() == out.dim() || source.dim() == 0 || out.dim() == 0,
+  BTEN_CHECK_INDEX(context, source.dim() == out.dim() || source.dim() == 0 || out.dim() == 0,
                    "When source and destination are not scalars, their dimensionality must match. "
                    "Source dimensionality (",
                    source.dim(), "), destination dimensionality (", out.dim(), ")");
-  check_index_dtype(launch, index, Raises::RuntimeError);
-  launch.check_same_dtype(out, source, "source");
-  launch.check_device(source, "source");
-  BTEN_CHECK(launch, expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
+  check_index_dtype(context, index, Raises::RuntimeError);
+  context.check_same_dtype(out, source, "source");
+  context.check_device(source, "source");
+  BTEN_CHECK(context, expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
              "Source/destination tensor must have same slice shapes, but along dimension ", dim,
              " source has shape ", source.sym_sizes(), " and self ", out.sym_sizes());
-  BTEN_CHECK_INDEX(launch,
+  BTEN_CHECK_INDEX(context,
                    source.dim() == 0 || expect_equal(index.sym_numel(), source.sym_size(dim)),
                    "Number of indices (", index.sym_numel(),
                    ") should be equal to source.size(dim) (", source.sym_size(dim), ")");
-  const Selection selection = select_along(launch, out, dim, index);
-  if (launch.must_fill(out)) selection.scatter(launch, out, source, false);
+  const Selection selection = select_along(context, out, dim, index);
+  if (context.must_fill(out)) selection.scatter(context, out, source, false);
 }
 
 // The drop-in refuses negative indices, as aten's index_copy does.
@@ -94,125 +95,126 @@ enum class Negatives { Wrap, Refuse };
 
 template <Negatives Rule>
 Tensor index_copy(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-  Launch launch("index_copy", self);
-  launch.refuses_negative_indices = Rule == Negatives::Refuse;
-  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
-  copy_along(launch, out, dim, index, source);
+  OpContext context("index_copy", self);
+  context.refuses_negative_indices = Rule == Negatives::Refuse;
+  Tensor out = contiguous_copy(context, self, self.sym_sizes());
+  copy_along(context, out, dim, index, source);
   return out;
 }
 
 template <Negatives Rule>
 void index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-  Launch launch("index_copy_", self);
-  launch.refuses_negative_indices = Rule == Negatives::Refuse;
-  check_writable(launch, self, IfExpanded::Refuse);
-  copy_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
-             apart_from(launch, self, source, Overlap::Refuse));
+  OpContext context("index_copy_", self);
+  context.refuses_negative_indices = Rule == Negatives::Refuse;
+  check_writable(context, self, IfExpanded::Refuse);
+  copy_along(context, self, dim, apart_from(context, self, index, Overlap::Refuse),
+             apart_from(context, self, source, Overlap::Refuse));
 }
 
-void check_vector_index(Launch& launch, const Tensor& index) {
-  launch.refuses_negative_indices = true;
-  BTEN_CHECK_INDEX(launch, index.dim() <= 1, "Index is supposed to be a vector, but has shape ",
+void check_vector_index(OpContext& context, const Tensor& index) {
+  context.refuses_negative_indices = true;
+  BTEN_CHECK_INDEX(context, index.dim() <= 1, "Index is supposed to be a vector, but has shape ",
                    index.sym_sizes());
-  check_index_dtype(launch, index, Raises::RuntimeError);
+  check_index_dtype(context, index, Raises::RuntimeError);
 }
 
 Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
-  Launch launch("index_select", self);
-  dim = launch.wrap_dim(dim, self.dim());
-  check_vector_index(launch, index);
-  BTEN_CHECK(launch, self.dim() != 0 || expect_equal(index.sym_numel(), 1),
+  OpContext context("index_select", self);
+  dim = context.wrap_dim(dim, self.dim());
+  check_vector_index(context, index);
+  BTEN_CHECK(context, self.dim() != 0 || expect_equal(index.sym_numel(), 1),
              "Index to scalar can have only 1 value, got ", index.sym_numel(), " value(s)");
-  const Selection selection = self.dim() == 1 ? Selection::along(launch, self, dim, index)
-                                              : select_along(launch, self, dim, index);
-  Tensor out = allocate_result(launch, self.dim() == 0 ? SymIntArrayRef() : selection.sizes(),
+  const Selection selection = self.dim() == 1 ? Selection::along(context, self, dim, index)
+                                              : select_along(context, self, dim, index);
+  Tensor out = allocate_result(context, self.dim() == 0 ? SymIntArrayRef() : selection.sizes(),
                                self.scalar_type());
-  const bool is_empty = !launch.is_meta() && self.numel() == 0;
+  const bool is_empty = !context.is_meta() && self.numel() == 0;
   // As in aten.
-  if (dim == 1 || (is_empty && self.dim() > 1)) launch.on_bad_index = Raises::RuntimeError;
+  if (dim == 1 || (is_empty && self.dim() > 1)) context.on_bad_index = Raises::RuntimeError;
   if (is_empty) {
     // Slices with no elements move nothing, but aten still checks their index.
-    const Tensor line = launch.allocate({self.size(dim)}, {0}, at::kByte);
-    Selection::along(launch, line, 0, index)
-        .gather(launch, line, launch.allocate({index.numel()}, at::kByte));
+    const Tensor line = context.allocate({self.size(dim)}, {0}, at::kByte);
+    Selection::along(context, line, 0, index)
+        .gather(context, line, context.allocate({index.numel()}, at::kByte));
   } else {
-    selection.gather(launch, self, out);
+    selection.gather(context, self, out);
   }
   return out;
 }
 
-void add_along(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index, Tensor source,
-               const at::Scalar& alpha) {
-  dim = launch.wrap_dim(dim, out.dim());
-  check_vector_index(launch, index);
-  launch.check_same_dtype(out, source, "source");
-  launch.check_device(source, "source");
-  BTEN_CHECK(launch,
+void add_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
+               Tensor source, const at::Scalar& alpha) {
+  dim = context.wrap_dim(dim, out.dim());
+  check_vector_index(context, index);
+  context.check_same_dtype(out, source, "source");
+  context.check_device(source, "source");
+  BTEN_CHECK(context,
              source.dim() == out.dim() &&
                  expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
              "source tensor shape must match self tensor shape, excluding dimension ", dim,
              ". Got self.shape = ", out.sym_sizes(), " source.shape = ", source.sym_sizes());
   const SymInt slices = source.dim() == 0 ? 1 : source.sym_size(dim);
-  BTEN_CHECK(launch, expect_equal(index.sym_numel(), slices), "Number of indices (",
+  BTEN_CHECK(context, expect_equal(index.sym_numel(), slices), "Number of indices (",
              index.sym_numel(), ") should be equal to source.size(dim): (", slices,
              "), for dim: ", dim);
   // aten hands these calls to its scatter_add, which raises another type.
   if (out.dim() > 1 && (dim == 0 || dim == out.dim() - 1) && index.scalar_type() == at::kLong &&
       is_one(alpha) && out.scalar_type() != at::kComplexHalf) {
-    launch.on_bad_index = Raises::RuntimeError;
+    context.on_bad_index = Raises::RuntimeError;
   }
   // aten never reads alpha if there are no slices to add.
   if (!is_one(alpha) && (out.dim() <= 1 || !surely_equal(source.sym_numel(), 0))) {
-    to_element(launch, alpha, compute_type(launch, out.scalar_type()));
-    source = Mapping{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(launch);
+    to_element(context, alpha, compute_type(context, out.scalar_type()));
+    source = PointwiseOp{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(context);
   }
-  Selection::along(launch, out, dim, index).scatter(launch, out, source, true);
+  Selection::along(context, out, dim, index).scatter(context, out, source, true);
 }
 
 Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
                  const at::Scalar& alpha) {
-  Launch launch("index_add", self);
-  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
-  add_along(launch, out, dim, index, source, alpha);
+  OpContext context("index_add", self);
+  Tensor out = contiguous_copy(context, self, self.sym_sizes());
+  add_along(context, out, dim, index, source, alpha);
   return out;
 }
 
 void index_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
                 const at::Scalar& alpha) {
-  Launch launch("index_add_", self);
-  check_writable(launch, self, IfExpanded::Refuse);
-  add_along(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
-            apart_from(launch, self, source, Overlap::Refuse), alpha);
+  OpContext context("index_add_", self);
+  check_writable(context, self, IfExpanded::Refuse);
+  add_along(context, self, dim, apart_from(context, self, index, Overlap::Refuse),
+            apart_from(context, self, source, Overlap::Refuse), alpha);
 }
 
 // For the drop-in: the gradient of an embedding table is an index_add of rows.
 Tensor embedding_gradient(const Tensor& grad, const Tensor& ids, SymInt rows, SymInt padding_row) {
-  Launch launch("embedding backward", grad);
+  OpContext context("embedding backward", grad);
   const ScalarType type = grad.scalar_type();
-  const FillValue zero(launch, at::Scalar(0), type);
-  Tensor out = launch.allocate({rows, grad.sym_size(-1)}, type);
-  fill(launch, out, zero);
-  add_along(launch, out, 0, ids.reshape(-1),
+  const FillValue zero(context, at::Scalar(0), type);
+  Tensor out = context.allocate({rows, grad.sym_size(-1)}, type);
+  fill(context, out, zero);
+  add_along(context, out, 0, ids.reshape(-1),
             grad.reshape_symint({ids.sym_numel(), grad.sym_size(-1)}), 1);
-  if (padding_row >= 0 && padding_row < rows) fill(launch, out.select_symint(0, padding_row), zero);
+  if (padding_row >= 0 && padding_row < rows)
+    fill(context, out.select_symint(0, padding_row), zero);
   return out;
 }
 
 // `grad`, with a dimension to index if it has none, and that dimension counted from the front.
-std::pair<Tensor, int64_t> indexable(const Recorded& saved, const Tensor& grad) {
+std::pair<Tensor, int64_t> indexable(const AutogradContext& saved, const Tensor& grad) {
   const int64_t dim = saved["dim"].toInt();
   if (grad.dim() == 0) return {grad.unsqueeze(0), 0};
   return {grad, dim < 0 ? dim + grad.dim() : dim};
 }
 
-c10::IValue where_not_indexed(const Recorded& saved, const Tensor& grad) {
+c10::IValue where_not_indexed(const AutogradContext& saved, const Tensor& grad) {
   return call("index_fill.int_Scalar", grad, saved["dim"], saved["index"], 0);
 }
 
 const Gradient kWhereNotIndexed{"self", {"index"}, where_not_indexed};
 
 // A slice counts once, however often the index names it.
-c10::IValue index_fill_value_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_fill_value_gradient(const AutogradContext& saved, const Tensor& grad) {
   const auto [slices, dim] = indexable(saved, grad);
   Sizes sizes(slices.dim(), 1);
   sizes[dim] = slices.sym_size(dim);
@@ -223,7 +225,7 @@ c10::IValue index_fill_value_gradient(const Recorded& saved, const Tensor& grad)
 
 const Derivative kIndexFill{{kWhereNotIndexed, {"value", {"index"}, index_fill_value_gradient}}};
 
-c10::IValue index_copy_source_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_copy_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   const auto [slices, dim] = indexable(saved, grad);
   c10::List<std::optional<Tensor>> indices;
   indices.resize(dim);
@@ -233,14 +235,14 @@ c10::IValue index_copy_source_gradient(const Recorded& saved, const Tensor& grad
 
 const Derivative kIndexCopy{{kWhereNotIndexed, {"source", {"index"}, index_copy_source_gradient}}};
 
-c10::IValue index_select_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_select_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("index_add", zeros_to_scatter_into(grad, saved.sizes("self")), saved["dim"],
               saved["index"], grad);
 }
 
 const Derivative kIndexSelect{{{"self", {"index"}, index_select_gradient}}};
 
-c10::IValue index_add_source_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue index_add_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   const Tensor slices = call("index_select", grad, saved["dim"], saved["index"]);
   const at::Scalar alpha = saved.scalar("alpha");
   return is_one(alpha) ? slices

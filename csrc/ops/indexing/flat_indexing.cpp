@@ -11,50 +11,50 @@ namespace bten::ops {
 namespace {
 
 Tensor take(const Tensor& self, const Tensor& index) {
-  Launch launch("take", self);
-  check_index_dtype(launch, index, Raises::RuntimeError);
-  Tensor out = allocate_result(launch, index.sym_sizes(), self.scalar_type());
-  Selection::flat(launch, self, index).gather(launch, self, out);
+  OpContext context("take", self);
+  check_index_dtype(context, index, Raises::RuntimeError);
+  Tensor out = allocate_result(context, index.sym_sizes(), self.scalar_type());
+  Selection::flat(context, self, index).gather(context, self, out);
   return out;
 }
 
-void put_into(Launch& launch, const Tensor& out, const Tensor& index, const Tensor& source,
+void put_into(OpContext& context, const Tensor& out, const Tensor& index, const Tensor& source,
               bool accumulate) {
-  check_index_dtype(launch, index, Raises::RuntimeError);
-  launch.check_same_dtype(out, source, "source");
-  launch.check_device(source, "source");
-  BTEN_CHECK_INDEX(launch, expect_equal(source.sym_numel(), index.sym_numel()),
+  check_index_dtype(context, index, Raises::RuntimeError);
+  context.check_same_dtype(out, source, "source");
+  context.check_device(source, "source");
+  BTEN_CHECK_INDEX(context, expect_equal(source.sym_numel(), index.sym_numel()),
                    "Expected source and index to have the same number of elements, but source has ",
                    source.sym_numel(), " and index has ", index.sym_numel());
-  Selection::flat(launch, out, index).scatter(launch, out, source, accumulate);
+  Selection::flat(context, out, index).scatter(context, out, source, accumulate);
 }
 
 Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
-  Launch launch("put", self);
-  Tensor out = clone(launch, self);
-  put_into(launch, out, index, source, accumulate);
+  OpContext context("put", self);
+  Tensor out = clone(context, self);
+  put_into(context, out, index, source, accumulate);
   return out;
 }
 
 void put_(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
-  Launch launch("put_", self);
-  check_writable(launch, self, IfExpanded::Refuse);
-  put_into(launch, self, apart_from(launch, self, index, Overlap::Refuse),
-           apart_from(launch, self, source, Overlap::Refuse), accumulate);
+  OpContext context("put_", self);
+  check_writable(context, self, IfExpanded::Refuse);
+  put_into(context, self, apart_from(context, self, index, Overlap::Refuse),
+           apart_from(context, self, source, Overlap::Refuse), accumulate);
 }
 
-c10::IValue take_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue take_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["index"], grad, true);
 }
 
 const Derivative kTake{{{"self", {"index"}, take_gradient}}};
 
-c10::IValue put_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue put_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   if (saved["accumulate"].toBool()) return grad;
   return call("put", grad, saved["index"], zeros_to_scatter_into(grad, saved.sizes("index")));
 }
 
-c10::IValue put_source_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue put_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   const c10::List<std::optional<Tensor>> indices{saved.tensor("index")};
   const Tensor picked = saved["accumulate"].toBool() ? call("take", grad, saved["index"])
                                                      : call("_index_stored", grad.reshape(-1),

@@ -22,28 +22,28 @@ SymIntArrayRef sizes_of(const Tensor& tensor) {
   return tensor.dim() == 0 ? SymIntArrayRef(one) : tensor.sym_sizes();
 }
 
-void check_index_fits(const Launch& launch, const Tensor& index, const Tensor& tensor,
+void check_index_fits(const OpContext& context, const Tensor& index, const Tensor& tensor,
                       const char* name, int64_t except) {
   const SymIntArrayRef sizes = sizes_of(index), limits = sizes_of(tensor);
-  BTEN_CHECK(launch, sizes.size() == limits.size(),
+  BTEN_CHECK(context, sizes.size() == limits.size(),
              "Index tensor must have the same number of dimensions as ", name, ", but has ",
              index.dim(), " and not ", tensor.dim());
   for (int64_t d = 0; d < std::ssize(sizes); ++d) {
-    BTEN_CHECK(launch, d == except || sizes[d].sym_le(limits[d]).expect_true(__FILE__, __LINE__),
+    BTEN_CHECK(context, d == except || sizes[d].sym_le(limits[d]).expect_true(__FILE__, __LINE__),
                "Size does not match at dimension ", d, ": expected index ", index.sym_sizes(),
                " to be no larger than ", name, " ", tensor.sym_sizes());
   }
 }
 
 // False if the index is empty, which aten takes with any shape and dtype.
-bool check_index(Launch& launch, const Tensor& table, int64_t dim, const Tensor& index) {
-  launch.on_bad_index = Raises::RuntimeError;
-  launch.refuses_negative_indices = true;
-  launch.check_device(index, "index");
+bool check_index(OpContext& context, const Tensor& table, int64_t dim, const Tensor& index) {
+  context.on_bad_index = Raises::RuntimeError;
+  context.refuses_negative_indices = true;
+  context.check_device(index, "index");
   if (surely_equal(index.sym_numel(), 0)) return false;
-  check_index_dtype(launch, index, Raises::RuntimeError);
-  check_index_fits(launch, index, table, "self", dim);
-  BTEN_CHECK(launch, !surely_equal(sizes_of(table)[dim], 0),
+  check_index_dtype(context, index, Raises::RuntimeError);
+  check_index_fits(context, index, table, "self", dim);
+  BTEN_CHECK(context, !surely_equal(sizes_of(table)[dim], 0),
              "index is out of bounds for dimension ", dim, " with size 0");
   return true;
 }
@@ -69,45 +69,45 @@ void describe(IndexPlanner& planner, const Tensor& table, int64_t dim, const Ten
 }
 
 Tensor gather(const Tensor& self, int64_t dim, const Tensor& index, bool /*sparse_grad*/) {
-  Launch launch("gather", self);
-  dim = launch.wrap_dim(dim, self.dim());
-  check_index(launch, self, dim, index);
-  Tensor out = allocate_result(launch, index.sym_sizes(), self.scalar_type());
-  if (!launch.must_fill(out)) return out;
-  IndexPlanner planner(launch, self);
+  OpContext context("gather", self);
+  dim = context.wrap_dim(dim, self.dim());
+  check_index(context, self, dim, index);
+  Tensor out = allocate_result(context, index.sym_sizes(), self.scalar_type());
+  if (!context.must_fill(out)) return out;
+  IndexPlanner planner(context, self);
   describe(planner, self, dim, index, out);
   planner.gather(out);
   return out;
 }
 
-void add_into(Launch& launch, const Tensor& out, int64_t dim, const Tensor& index,
+void add_into(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
               const Tensor& src) {
-  dim = launch.wrap_dim(dim, out.dim());
-  launch.check_same_dtype(out, src, "src");
-  launch.check_device(src, "src");
-  if (!check_index(launch, out, dim, index)) return;
-  check_index_fits(launch, index, src, "src", kNoDimension);
-  if (launch.is_meta()) return;
-  IndexPlanner planner(launch, out);
+  dim = context.wrap_dim(dim, out.dim());
+  context.check_same_dtype(out, src, "src");
+  context.check_device(src, "src");
+  if (!check_index(context, out, dim, index)) return;
+  check_index_fits(context, index, src, "src", kNoDimension);
+  if (context.is_meta()) return;
+  IndexPlanner planner(context, out);
   describe(planner, out, dim, index, src);
   planner.scatter(bytes_to_read(src), false, true);
 }
 
 Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  Launch launch("scatter_add", self);
-  Tensor out = contiguous_copy(launch, self, self.sym_sizes());
-  add_into(launch, out, dim, index, src);
+  OpContext context("scatter_add", self);
+  Tensor out = contiguous_copy(context, self, self.sym_sizes());
+  add_into(context, out, dim, index, src);
   return out;
 }
 
 void scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  Launch launch("scatter_add_", self);
-  check_writable(launch, self, IfExpanded::Refuse);
-  add_into(launch, self, dim, apart_from(launch, self, index, Overlap::Refuse),
-           apart_from(launch, self, src, Overlap::Refuse));
+  OpContext context("scatter_add_", self);
+  check_writable(context, self, IfExpanded::Refuse);
+  add_into(context, self, dim, apart_from(context, self, index, Overlap::Refuse),
+           apart_from(context, self, src, Overlap::Refuse));
 }
 
-c10::IValue gather_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue gather_gradient(const AutogradContext& saved, const Tensor& grad) {
   const Tensor zeros = zeros_to_scatter_into(grad, saved.sizes("self"));
   if (saved["sparse_grad"].toBool()) {
     return at::_gather_sparse_backward(zeros, saved["dim"].toInt(), saved.tensor("index"), grad);
@@ -118,7 +118,7 @@ c10::IValue gather_gradient(const Recorded& saved, const Tensor& grad) {
 const Derivative kGather{{{"self", {"index"}, gather_gradient}}};
 
 // What the index does not reach of `src` has no effect.
-c10::IValue scatter_add_src_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue scatter_add_src_gradient(const AutogradContext& saved, const Tensor& grad) {
   const SymIntArrayRef sizes = saved.sizes("src");
   const Tensor used = call("gather", grad, saved["dim"], saved["index"]);
   if (surely_equal(used.sym_numel(), 0)) return zeros_to_scatter_into(grad, sizes);

@@ -12,8 +12,8 @@ bool is_mask(const Tensor& index) {
   return index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
 }
 
-IndexList::IndexList(Launch& launch, const Tensor& table, const Indices& indices)
-    : launch_(launch), table_(table) {
+IndexList::IndexList(OpContext& context, const Tensor& table, const Indices& indices)
+    : context_(context), table_(table) {
   int64_t dim = 0;
   for (const std::optional<Tensor> given : indices) {
     if (!given.has_value() || !given->defined()) {
@@ -21,7 +21,7 @@ IndexList::IndexList(Launch& launch, const Tensor& table, const Indices& indices
       continue;
     }
     const ScalarType type = given->scalar_type();
-    BTEN_CHECK_INDEX(launch, is_mask(*given) || type == at::kLong || type == at::kInt,
+    BTEN_CHECK_INDEX(context, is_mask(*given) || type == at::kLong || type == at::kInt,
                      "tensors used as indices must be long, int, byte or bool tensors, but got ",
                      type);
     if (type == at::kByte) {
@@ -32,19 +32,19 @@ IndexList::IndexList(Launch& launch, const Tensor& table, const Indices& indices
     // torch's fallbacks for negative views and zero tensors do not look inside this kind of list.
     Tensor index = given->is_neg() ? given->resolve_neg() : *given;
     if (index._is_zerotensor()) index = at::zeros_symint(index.sym_sizes(), index.options());
-    if (launch.device().is_cuda() && index.is_cpu()) index = index.to(launch.device());
-    launch.check_device(index, "an index");
+    if (context.device().is_cuda() && index.is_cpu()) index = index.to(context.device());
+    context.check_device(index, "an index");
     const int64_t dims = is_mask(index) ? index.dim() : 1;
     selectors_.push_back({std::move(index), dim, dims});
     dim += dims;
   }
-  BTEN_CHECK_INDEX(launch, dim <= table.dim(), "too many indices for tensor of dimension ",
+  BTEN_CHECK_INDEX(context, dim <= table.dim(), "too many indices for tensor of dimension ",
                    table.dim(), " (got ", dim, ")");
-  BTEN_CHECK_INDEX(launch, !indices.empty(), "at least one index must be provided");
-  BTEN_CHECK(launch, !selectors_.empty(), "at least one index must be a tensor, but all are None");
+  BTEN_CHECK_INDEX(context, !indices.empty(), "at least one index must be provided");
+  BTEN_CHECK(context, !selectors_.empty(), "at least one index must be a tensor, but all are None");
   for (const auto& [index, first, dims] : selectors_) {
     BTEN_CHECK_INDEX(
-        launch,
+        context,
         !is_mask(index) || expect_equal(index.sym_sizes(), table.sym_sizes().slice(first, dims)),
         "The shape of the mask ", index.sym_sizes(),
         " does not match the shape of the indexed tensor ", table.sym_sizes(), " at index ", first);
@@ -59,7 +59,7 @@ void IndexList::move_apart_from(const Tensor& table) {
   for (Selector& selector : selectors_) {
     // aten turns one mask and one value into a masked_fill_, so `x[x] = False` has to work.
     const Overlap rule = is_mask(selector.values) ? Overlap::Copy : Overlap::Refuse;
-    selector.values = apart_from(launch_, table, selector.values, rule);
+    selector.values = apart_from(context_, table, selector.values, rule);
   }
 }
 
@@ -94,17 +94,17 @@ Selection IndexList::select_with(const ListPositions& list_positions) const {
   for (Selector& selector : selectors) {
     if (is_mask(selector.values)) selector.values = list_positions(selector.values);
   }
-  return {launch_, table_, std::move(selectors)};
+  return {context_, table_, std::move(selectors)};
 }
 
 Selection IndexList::select() const {
-  return select_with([&](const Tensor& mask) { return nonzero_positions(launch_, mask); });
+  return select_with([&](const Tensor& mask) { return nonzero_positions(context_, mask); });
 }
 
 Selection IndexList::select_counted(SymIntArrayRef mask_counts) const {
   size_t next = 0;
   return select_with(
-      [&](const Tensor&) { return launch_.allocate(mask_counts.at(next++), at::kLong); });
+      [&](const Tensor&) { return context_.allocate(mask_counts.at(next++), at::kLong); });
 }
 
 }  // namespace bten::ops

@@ -12,7 +12,7 @@ using Indices = c10::List<std::optional<Tensor>>;
 class IndexList {
  public:
   // Validates `indices` against `table`, and brings CPU indices to its device.
-  IndexList(Launch& launch, const Tensor& table, const Indices& indices);
+  IndexList(OpContext& context, const Tensor& table, const Indices& indices);
 
   bool has_mask() const;
 
@@ -37,7 +37,7 @@ class IndexList {
   template <class ListPositions>
   Selection select_with(const ListPositions& list_positions) const;
 
-  Launch& launch_;
+  OpContext& context_;
   const Tensor& table_;
   c10::SmallVector<Selector, 2> selectors_;  // a mask stands in for its positions
 };

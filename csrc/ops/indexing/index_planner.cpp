@@ -4,15 +4,16 @@
 
 namespace bten::ops {
 
-void check_index_dtype(const Launch& launch, const Tensor& index, Raises error) {
+void check_index_dtype(const OpContext& context, const Tensor& index, Raises error) {
   if (index.scalar_type() == at::kLong || index.scalar_type() == at::kInt) return;
-  launch.raise(error, c10::str("expected an int64 or int32 index, but got ", index.scalar_type()));
+  context.raise(error, c10::str("expected an int64 or int32 index, but got ", index.scalar_type()));
 }
 
-IndexPlanner::IndexPlanner(Launch& launch, const Tensor& table) : launch_(launch), table_(table) {
+IndexPlanner::IndexPlanner(OpContext& context, const Tensor& table)
+    : context_(context), table_(table) {
   plan_.table_bytes = span_bytes(table);
   plan_.table_is_dense = table.is_non_overlapping_and_dense();
-  plan_.dtype = launch.dtype(table);
+  plan_.dtype = context.dtype(table);
 }
 
 Index& IndexPlanner::new_index() {
@@ -36,7 +37,7 @@ Index& IndexPlanner::add_index(const Tensor& values, int64_t dim, int64_t dims) 
   index.width = width_of(values);
   add_dimensions(index.target, table_.sizes(), dim, dim + dims, strides);
   index.bound = index.target.count();
-  index.lowest = launch_.refuses_negative_indices ? 0 : -index.bound;
+  index.lowest = context_.refuses_negative_indices ? 0 : -index.bound;
   index.dimension = static_cast<int>(dim);
   for (int64_t d = dim; d < dim + dims; ++d) {
     indexed_stride_ = std::max(indexed_stride_, strides[d]);
@@ -68,7 +69,7 @@ void IndexPlanner::run(void (*Backend::*kernel)(const IndexPlan&, Context&)) {
   plan_.indices = {indices_.data(), indices_.size()};
   plan_.outer.order_by_stride();
   plan_.inner.order_by_stride();
-  launch_.run(kernel, plan_);
+  context_.run(kernel, plan_);
 }
 
 }  // namespace bten::ops

@@ -9,7 +9,7 @@ namespace bten::ops {
 // the first. The table is not empty, and outlives the planner.
 class IndexPlanner {
  public:
-  IndexPlanner(Launch& launch, const Tensor& table);
+  IndexPlanner(OpContext& context, const Tensor& table);
 
   // Where each entry's slice starts in the data.
   Loop<1>& data_entries() { return plan_.data.loop; }
@@ -28,7 +28,7 @@ class IndexPlanner {
   Index& new_index();
   void run(void (*Backend::*kernel)(const IndexPlan&, Context&));
 
-  Launch& launch_;
+  OpContext& context_;
   const Tensor& table_;
   IndexPlan plan_;
   c10::SmallVector<Index, 3> indices_;
@@ -36,6 +36,6 @@ class IndexPlanner {
 };
 
 // Refuses anything but int32 and int64.
-void check_index_dtype(const Launch& launch, const Tensor& index, Raises error);
+void check_index_dtype(const OpContext& context, const Tensor& index, Raises error);
 
 }  // namespace bten::ops

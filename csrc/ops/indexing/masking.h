@@ -8,7 +8,7 @@ namespace bten::ops {
 // A mask that has been counted against a tensor. Both broadcast to `sizes`, and must outlive it.
 class ScannedMask {
  public:
-  ScannedMask(Launch& launch, at::IntArrayRef sizes, const Tensor& dense, const Tensor& mask);
+  ScannedMask(OpContext& context, at::IntArrayRef sizes, const Tensor& dense, const Tensor& mask);
 
   // May wait for the device.
   int64_t selected_elements();
@@ -21,21 +21,21 @@ class ScannedMask {
   void move(void (*Backend::*kernel)(const MaskPlan&, Context&), char* dense, char* packed,
             int64_t packed_elements);
 
-  Launch& launch_;
+  OpContext& context_;
   const Tensor& dense_;
   MaskPlan plan_;
 };
 
 // The row-major positions at which `mask` is nonzero, as int64. Waits for the device.
-Tensor nonzero_positions(Launch& launch, const Tensor& mask);
+Tensor nonzero_positions(OpContext& context, const Tensor& mask);
 
 // The coordinates of those positions, one in each row, with aten's strides. Waits for the device.
-Tensor nonzero_coordinates(Launch& launch, const Tensor& mask);
+Tensor nonzero_coordinates(OpContext& context, const Tensor& mask);
 // An uninitialised result of that kind.
-Tensor allocate_coordinates(const Launch& launch, const SymInt& count, int64_t rank);
+Tensor allocate_coordinates(const OpContext& context, const SymInt& count, int64_t rank);
 
 // out = mask ? value : in, where `in` and `mask` broadcast to `out`.
-void fill_masked(Launch& launch, const Tensor& out, const Tensor& in, const Tensor& mask,
+void fill_masked(OpContext& context, const Tensor& out, const Tensor& in, const Tensor& mask,
                  const FillValue& value);
 
 }  // namespace bten::ops

@@ -12,120 +12,121 @@ namespace bten::ops {
 namespace {
 
 // The sizes that `self` and `mask` broadcast to.
-Sizes masked_sizes(const Launch& launch, const Tensor& self, const Tensor& mask) {
-  BTEN_CHECK(launch, mask.scalar_type() == at::kBool,
+Sizes masked_sizes(const OpContext& context, const Tensor& self, const Tensor& mask) {
+  BTEN_CHECK(context, mask.scalar_type() == at::kBool,
              "expected BoolTensor for mask, but got dtype ", mask.scalar_type());
-  launch.check_device(mask, "mask");
-  return broadcast(launch, self.sym_sizes(), mask.sym_sizes());
+  context.check_device(mask, "mask");
+  return broadcast(context, self.sym_sizes(), mask.sym_sizes());
 }
 
-void check_mask_fits(const Launch& launch, const Tensor& self, const Tensor& mask) {
-  BTEN_CHECK(launch, expect_equal(masked_sizes(launch, self, mask), self.sym_sizes()),
+void check_mask_fits(const OpContext& context, const Tensor& self, const Tensor& mask) {
+  BTEN_CHECK(context, expect_equal(masked_sizes(context, self, mask), self.sym_sizes()),
              "a mask of shape ", mask.sym_sizes(), " cannot be broadcast to the shape of self, ",
              self.sym_sizes());
 }
 
 template <class Value>
 Tensor masked_fill(const Tensor& self, const Tensor& mask, const Value& value) {
-  Launch launch("masked_fill", self);
-  const Sizes sizes = masked_sizes(launch, self, mask);
-  const FillValue fill = scalar_fill(launch, value, self.scalar_type());
-  Tensor out = launch.allocate(sizes, self.scalar_type());
-  fill_masked(launch, out, self, mask, fill);
+  OpContext context("masked_fill", self);
+  const Sizes sizes = masked_sizes(context, self, mask);
+  const FillValue fill = scalar_fill(context, value, self.scalar_type());
+  Tensor out = context.allocate(sizes, self.scalar_type());
+  fill_masked(context, out, self, mask, fill);
   return out;
 }
 
 template <class Value>
 void masked_fill_(const Tensor& self, const Tensor& mask, const Value& value) {
-  Launch launch("masked_fill_", self);
-  check_mask_fits(launch, self, mask);
-  const FillValue fill = scalar_fill(launch, value, self.scalar_type());
-  check_writable(launch, self, IfExpanded::Warn);
+  OpContext context("masked_fill_", self);
+  check_mask_fits(context, self, mask);
+  const FillValue fill = scalar_fill(context, value, self.scalar_type());
+  check_writable(context, self, IfExpanded::Warn);
   // A bool tensor may be its own mask, which the plan does not allow.
-  const Tensor checked = apart_from(launch, self, mask, Overlap::RefusePartial);
-  fill_masked(launch, self, self, apart_from(launch, self, checked, Overlap::Copy), fill);
+  const Tensor checked = apart_from(context, self, mask, Overlap::RefusePartial);
+  fill_masked(context, self, self, apart_from(context, self, checked, Overlap::Copy), fill);
 }
 
 Tensor masked_select(const Tensor& self, const Tensor& mask) {
-  Launch launch("masked_select", self);
-  ScannedMask scanned(launch, concrete(masked_sizes(launch, self, mask)), self, mask);
-  Tensor out = launch.allocate({scanned.selected_elements()}, self.scalar_type());
-  if (launch.must_fill(out)) scanned.compact_into(out);
+  OpContext context("masked_select", self);
+  ScannedMask scanned(context, concrete(masked_sizes(context, self, mask)), self, mask);
+  Tensor out = context.allocate({scanned.selected_elements()}, self.scalar_type());
+  if (context.must_fill(out)) scanned.compact_into(out);
   return out;
 }
 
 // For python/bten/_fakes.py, which makes up the count.
 Tensor masked_select_result(const Tensor& self, const Tensor& mask, SymInt count) {
-  const Launch launch("masked_select", self);
-  masked_sizes(launch, self, mask);
-  return launch.allocate({std::move(count)}, self.scalar_type());
+  const OpContext context("masked_select", self);
+  masked_sizes(context, self, mask);
+  return context.allocate({std::move(count)}, self.scalar_type());
 }
 
-void scatter_masked(Launch& launch, const Tensor& out, const Tensor& mask, const Tensor& source) {
-  launch.check_same_dtype(out, source, "source");
-  launch.check_device(source, "source");
-  if (!launch.must_fill(out)) return;
-  ScannedMask(launch, out.sizes(), out, mask)
+void scatter_masked(OpContext& context, const Tensor& out, const Tensor& mask,
+                    const Tensor& source) {
+  context.check_same_dtype(out, source, "source");
+  context.check_device(source, "source");
+  if (!context.must_fill(out)) return;
+  ScannedMask(context, out.sizes(), out, mask)
       .expand_from(source.is_contiguous() ? source
-                                          : contiguous_copy(launch, source, source.sym_sizes()));
+                                          : contiguous_copy(context, source, source.sym_sizes()));
 }
 
 Tensor masked_scatter(const Tensor& self, const Tensor& mask, const Tensor& source) {
-  Launch launch("masked_scatter", self);
-  Tensor out = contiguous_copy(launch, self, masked_sizes(launch, self, mask));
-  scatter_masked(launch, out, mask, source);
+  OpContext context("masked_scatter", self);
+  Tensor out = contiguous_copy(context, self, masked_sizes(context, self, mask));
+  scatter_masked(context, out, mask, source);
   return out;
 }
 
 void masked_scatter_(const Tensor& self, const Tensor& mask, const Tensor& source) {
-  Launch launch("masked_scatter_", self);
-  check_mask_fits(launch, self, mask);
-  check_writable(launch, self, IfExpanded::Refuse);
-  scatter_masked(launch, self, apart_from(launch, self, mask, Overlap::Copy),
-                 apart_from(launch, self, source, Overlap::Copy));
+  OpContext context("masked_scatter_", self);
+  check_mask_fits(context, self, mask);
+  check_writable(context, self, IfExpanded::Refuse);
+  scatter_masked(context, self, apart_from(context, self, mask, Overlap::Copy),
+                 apart_from(context, self, source, Overlap::Copy));
 }
 
 // masked_select, padded with zeros to `sizes`. Its size does not depend on data, so the gradient of
 // masked_scatter compiles as a static graph and never waits for a GPU.
 Tensor masked_select_padded(const Tensor& self, const Tensor& mask, SymIntArrayRef sizes) {
-  Launch launch("masked_scatter backward", self);
-  Tensor out = launch.allocate(sizes, self.scalar_type());
-  if (!launch.must_fill(out)) return out;
-  fill(launch, out, FillValue(launch, at::Scalar(0), self.scalar_type()));
-  ScannedMask(launch, self.sizes(), self, mask).compact_into(out);
+  OpContext context("masked_scatter backward", self);
+  Tensor out = context.allocate(sizes, self.scalar_type());
+  if (!context.must_fill(out)) return out;
+  fill(context, out, FillValue(context, at::Scalar(0), self.scalar_type()));
+  ScannedMask(context, self.sizes(), self, mask).compact_into(out);
   return out;
 }
 
 Tensor nonzero(const Tensor& self) {
-  Launch launch("nonzero", self);
+  OpContext context("nonzero", self);
   if (self.element_size() == 1 && !self.is_floating_point()) {
-    return nonzero_coordinates(launch, self);
+    return nonzero_coordinates(context, self);
   }
-  const Tensor mask = launch.allocate(self.sym_sizes(), at::kBool);
-  cast_into(launch, mask, self);
-  return nonzero_coordinates(launch, mask);
+  const Tensor mask = context.allocate(self.sym_sizes(), at::kBool);
+  cast_into(context, mask, self);
+  return nonzero_coordinates(context, mask);
 }
 
 // For python/bten/_fakes.py, which makes up the count.
 Tensor nonzero_result(const Tensor& self, SymInt count) {
-  return allocate_coordinates(Launch("nonzero", self), count, self.dim());
+  return allocate_coordinates(OpContext("nonzero", self), count, self.dim());
 }
 
-c10::IValue where_not_masked(const Recorded& saved, const Tensor& grad) {
+c10::IValue where_not_masked(const AutogradContext& saved, const Tensor& grad) {
   return call("masked_fill.Scalar", grad, saved["mask"], 0);
 }
 
 const Gradient kWhereNotMasked{"self", {"mask"}, where_not_masked};
 
 // Scatters a gradient back to where `self` and `mask` broadcast.
-c10::IValue to_selected(const Recorded& saved, const Tensor& grad) {
+c10::IValue to_selected(const AutogradContext& saved, const Tensor& grad) {
   return call("masked_scatter", zeros_to_scatter_into(grad, saved.sizes("self")), saved["mask"],
               grad);
 }
 
 const Gradient kToSelected{"self", {"mask"}, to_selected};
 
-c10::IValue masked_fill_value_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue masked_fill_value_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("masked_fill.Scalar", grad, saved.tensor("mask").logical_not(), 0);
 }
 
@@ -133,7 +134,7 @@ const Derivative kMaskedFill{{kWhereNotMasked, {"value", {"mask"}, masked_fill_v
 
 const Derivative kMaskedSelect{{kToSelected}};
 
-c10::IValue masked_scatter_source_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue masked_scatter_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("_masked_select_padded", grad, saved["mask"], saved.sizes("source"));
 }
 

@@ -23,14 +23,14 @@ std::string shapes_of(c10::ArrayRef<Selector> selectors) {
 
 }  // namespace
 
-Selection::Selection(const Launch& launch, const Tensor& table,
+Selection::Selection(const OpContext& context, const Tensor& table,
                      c10::SmallVector<Selector, 2> selectors)
     : selectors_(std::move(selectors)), entry_dim_(selectors_.front().dim) {
   int64_t next = 0;
   for (const Selector& selector : selectors_) {
-    launch.check_device(selector.values, "index");
+    context.check_device(selector.values, "index");
     BTEN_CHECK_INDEX(
-        launch, broadcast_into(entry_sizes_, selector.values.sym_sizes()),
+        context, broadcast_into(entry_sizes_, selector.values.sym_sizes()),
         "shape mismatch: indexing tensors could not be broadcast together with shapes ",
         shapes_of(selectors_));
     if (&selector != selectors_.begin() && selector.dim != next) entry_dim_ = 0;
@@ -43,9 +43,9 @@ Selection::Selection(const Launch& launch, const Tensor& table,
   sizes_.insert(sizes_.begin() + entry_dim_, entry_sizes_.begin(), entry_sizes_.end());
 }
 
-Selection Selection::along(const Launch& launch, const Tensor& table, int64_t dim,
+Selection Selection::along(const OpContext& context, const Tensor& table, int64_t dim,
                            const Tensor& index) {
-  Selection selection(launch, table, {{index, dim, std::min<int64_t>(table.dim(), 1)}});
+  Selection selection(context, table, {{index, dim, std::min<int64_t>(table.dim(), 1)}});
   if (index.dim() == 0) {
     selection.entry_sizes_ = {1};
     selection.sizes_.insert(selection.sizes_.begin() + dim, 1);
@@ -53,8 +53,8 @@ Selection Selection::along(const Launch& launch, const Tensor& table, int64_t di
   return selection;
 }
 
-Selection Selection::flat(const Launch& launch, const Tensor& table, const Tensor& index) {
-  Selection selection(launch, table, {{index, 0, table.dim()}});
+Selection Selection::flat(const OpContext& context, const Tensor& table, const Tensor& index) {
+  Selection selection(context, table, {{index, 0, table.dim()}});
   selection.is_flat_ = true;
   return selection;
 }
@@ -88,58 +88,58 @@ Sizes Selection::result_strides(const Tensor& table) const {
 }
 
 // Raises if there are entries but nothing for them to select.
-bool Selection::is_empty(const Launch& launch, const Tensor& table) const {
-  if (launch.is_meta() || std::ranges::count(concrete(entry_sizes_), 0) != 0) return true;
+bool Selection::is_empty(const OpContext& context, const Tensor& table) const {
+  if (context.is_meta() || std::ranges::count(concrete(entry_sizes_), 0) != 0) return true;
   for (const Selector& selector : selectors_) {
     const at::IntArrayRef sizes = table.sizes().slice(selector.dim, selector.dims);
     if (std::ranges::count(sizes, 0) != 0) {
-      launch.raise(launch.on_bad_index,
-                   c10::str("index is out of bounds for dimension ", selector.dim, " with size 0"));
+      context.raise(context.on_bad_index, c10::str("index is out of bounds for dimension ",
+                                                   selector.dim, " with size 0"));
     }
   }
   if (table.numel() == 0) return true;
-  check_countable(launch, concrete(sizes_));
+  check_countable(context, concrete(sizes_));
   return false;
 }
 
-void Selection::gather(Launch& launch, const Tensor& table, const Tensor& data) const {
-  if (is_empty(launch, table)) return;
-  IndexPlanner planner(launch, table);
+void Selection::gather(OpContext& context, const Tensor& table, const Tensor& data) const {
+  if (is_empty(context, table)) return;
+  IndexPlanner planner(context, table);
   describe(planner, table, data);
   planner.gather(data);
 }
 
-void Selection::scatter(Launch& launch, const Tensor& table, const Tensor& data,
+void Selection::scatter(OpContext& context, const Tensor& table, const Tensor& data,
                         bool accumulate) const {
-  const bool on_host = launch.is_host_scalar(data, "the source");
-  if (is_empty(launch, table)) return;
-  IndexPlanner planner(launch, table);
+  const bool on_host = context.is_host_scalar(data, "the source");
+  if (is_empty(context, table)) return;
+  IndexPlanner planner(context, table);
   describe(planner, table, data);
   planner.scatter(bytes_to_read(data), on_host, accumulate);
 }
 
-void Selection::fill(Launch& launch, const Tensor& table, const FillValue& value) const {
-  if (is_empty(launch, table)) return;
-  IndexPlanner planner(launch, table);
+void Selection::fill(OpContext& context, const Tensor& table, const FillValue& value) const {
+  if (is_empty(context, table)) return;
+  IndexPlanner planner(context, table);
   describe(planner, table, Tensor());
   planner.scatter(value.data(), value.on_host(), false);
 }
 
 // Each entry writes its number to its place, and then looks whose number is there.
-Tensor Selection::overwritten_entries(Launch& launch, const Tensor& table) const {
+Tensor Selection::overwritten_entries(OpContext& context, const Tensor& table) const {
   Sizes places(table.sym_sizes());
   for (const int64_t d : slice_dims_) places[d] = 1;
   const int64_t count = c10::multiply_integers(concrete(entry_sizes_));
   const ScalarType type = count <= std::numeric_limits<int32_t>::max() ? at::kInt : at::kLong;
-  const Tensor writers = launch.allocate(places, type);
-  const Selection entries(launch, writers, selectors_);
+  const Tensor writers = context.allocate(places, type);
+  const Selection entries(context, writers, selectors_);
   const Tensor numbers = at::arange(count, writers.options()).view_symint(entries.sizes());
-  const Tensor found = launch.allocate(entries.sizes(), type);
-  launch.deterministic = true;
-  entries.scatter(launch, writers, numbers, false);
-  entries.gather(launch, writers, found);
-  Tensor differs = launch.allocate(entries.sizes(), at::kBool);
-  Mapping{MapOp::Sub, type, found, numbers}.run(launch, differs);
+  const Tensor found = context.allocate(entries.sizes(), type);
+  context.deterministic = true;
+  entries.scatter(context, writers, numbers, false);
+  entries.gather(context, writers, found);
+  Tensor differs = context.allocate(entries.sizes(), at::kBool);
+  PointwiseOp{MapOp::Sub, type, found, numbers}.run(context, differs);
   return differs;
 }
 

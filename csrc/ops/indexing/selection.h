@@ -20,12 +20,12 @@ class Selection {
  public:
   // `selectors` are in the order of their dimensions. The entries stand where the selected
   // dimensions did if those are adjacent, and otherwise first.
-  Selection(const Launch& launch, const Tensor& table, c10::SmallVector<Selector, 2> selectors);
+  Selection(const OpContext& context, const Tensor& table, c10::SmallVector<Selector, 2> selectors);
 
   // The common case: one tensor, 0-d or not, that indexes one dimension of `table` or all of them.
-  static Selection along(const Launch& launch, const Tensor& table, int64_t dim,
+  static Selection along(const OpContext& context, const Tensor& table, int64_t dim,
                          const Tensor& index);
-  static Selection flat(const Launch& launch, const Tensor& table, const Tensor& index);
+  static Selection flat(const OpContext& context, const Tensor& table, const Tensor& index);
 
   const Sizes& sizes() const { return sizes_; }
   // The strides that aten's `index` gives its result.
@@ -33,18 +33,18 @@ class Selection {
 
   // `table` has the sizes of the one that the selection was made for. `data` broadcasts to sizes(),
   // or for a flat selection has as many elements.
-  void gather(Launch& launch, const Tensor& table, const Tensor& data) const;
-  void scatter(Launch& launch, const Tensor& table, const Tensor& data, bool accumulate) const;
-  void fill(Launch& launch, const Tensor& table, const FillValue& value) const;
+  void gather(OpContext& context, const Tensor& table, const Tensor& data) const;
+  void scatter(OpContext& context, const Tensor& table, const Tensor& data, bool accumulate) const;
+  void fill(OpContext& context, const Tensor& table, const FillValue& value) const;
 
   // True for each entry whose place a later one names too. It broadcasts to sizes(), which has
   // elements.
-  Tensor overwritten_entries(Launch& launch, const Tensor& table) const;
+  Tensor overwritten_entries(OpContext& context, const Tensor& table) const;
 
  private:
   // `data` is undefined for a single value.
   void describe(IndexPlanner& planner, const Tensor& table, const Tensor& data) const;
-  bool is_empty(const Launch& launch, const Tensor& table) const;
+  bool is_empty(const OpContext& context, const Tensor& table) const;
   int64_t entry_rank() const { return static_cast<int64_t>(entry_sizes_.size()); }
   // The selection's dimension for unselected dimension number `i`.
   int64_t dim_of_slice(int64_t i) const { return i < entry_dim_ ? i : i + entry_rank(); }

@@ -12,65 +12,65 @@ using RoundingMode = std::optional<std::string_view>;
 
 // Each rule checks an operator's arguments and says what to compute.
 
-void check_alpha(const Launch& launch, const Scalar& alpha, ScalarType type) {
-  BTEN_CHECK(launch, !alpha.isBoolean() || type == at::kBool,
+void check_alpha(const OpContext& context, const Scalar& alpha, ScalarType type) {
+  BTEN_CHECK(context, !alpha.isBoolean() || type == at::kBool,
              "Boolean alpha only supported for Boolean results");
-  BTEN_CHECK(launch, !at::isIntegralType(type, true) || alpha.isIntegral(true),
+  BTEN_CHECK(context, !at::isIntegralType(type, true) || alpha.isIntegral(true),
              "For integral input tensors, argument alpha must not be a floating point number");
-  BTEN_CHECK(launch, at::isComplexType(type) || !alpha.isComplex(),
+  BTEN_CHECK(context, at::isComplexType(type) || !alpha.isComplex(),
              "For non-complex input tensors, argument alpha must not be a complex number");
 }
 
 struct Add {
   static constexpr const char* kName = "add";
-  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
-                      const Scalar& alpha) {
-    const ScalarType type = promoted(launch, self, other);
-    check_alpha(launch, alpha, type);
+  static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other,
+                          const Scalar& alpha) {
+    const ScalarType type = promoted(context, self, other);
+    check_alpha(context, alpha, type);
     if (is_one(alpha)) return {MapOp::Add, type, self, other};
     return {MapOp::AddScaled,
             type,
             self,
             other,
-            {to_element(launch, alpha, compute_type(launch, type))}};
+            {to_element(context, alpha, compute_type(context, type))}};
   }
 };
 
 struct Sub {
   static constexpr const char* kName = "sub";
-  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
-                      const Scalar& alpha) {
-    BTEN_CHECK_SUPPORTED(launch, self.scalar_type() != at::kBool && other.type() != at::kBool,
+  static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other,
+                          const Scalar& alpha) {
+    BTEN_CHECK_SUPPORTED(context, self.scalar_type() != at::kBool && other.type() != at::kBool,
                          "Subtraction, the `-` operator, with a bool tensor is not supported. To "
                          "invert a mask, use `~` or logical_not()");
-    const ScalarType type = promoted(launch, self, other);
-    check_alpha(launch, alpha, type);
+    const ScalarType type = promoted(context, self, other);
+    check_alpha(context, alpha, type);
     if (is_one(alpha) || alpha.isSymbolic()) return {MapOp::Sub, type, self, other};
     return {MapOp::AddScaled,
             type,
             self,
             other,
-            {to_element(launch, -alpha, compute_type(launch, type))}};
+            {to_element(context, -alpha, compute_type(context, type))}};
   }
 };
 
 struct Mul {
   static constexpr const char* kName = "mul";
-  static Mapping rule(const Launch& launch, const Tensor& self, Operand other) {
-    return {MapOp::Mul, promoted(launch, self, other), self, other};
+  static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other) {
+    return {MapOp::Mul, promoted(context, self, other), self, other};
   }
 };
 
 struct Div {
   static constexpr const char* kName = "div";
-  static Mapping rule(const Launch& launch, const Tensor& self, Operand other,
-                      RoundingMode mode = {}) {
-    const ScalarType type = promoted(launch, self, other);
+  static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other,
+                          RoundingMode mode = {}) {
+    const ScalarType type = promoted(context, self, other);
     if (!mode) return {MapOp::Div, inexact(type), self, other};
-    BTEN_CHECK(launch, mode == "trunc" || mode == "floor",
+    BTEN_CHECK(context, mode == "trunc" || mode == "floor",
                "expected rounding_mode to be one of None, 'trunc', or 'floor' but found '", *mode,
                "'");
-    BTEN_CHECK_SUPPORTED(launch, !at::isComplexType(type), "rounding_mode '", *mode,
+    BTEN_CHECK_SUPPORTED(context, !at::isComplexType(type), "rounding_mode '", *mode,
                          "' is not defined for ", type);
     return {mode == "trunc" ? MapOp::DivTrunc : MapOp::DivFloor, type, self, other};
   }
@@ -80,13 +80,13 @@ struct Div {
 template <class Rule, class Other, class... Rest>
 struct Forms {
   static Tensor functional(const Tensor& self, const Other& other, Rest... rest) {
-    Launch launch(Rule::kName, common_device(self, other));
-    return Rule::rule(launch, self, other, rest...).into_new(launch);
+    OpContext context(Rule::kName, common_device(self, other));
+    return Rule::rule(context, self, other, rest...).into_new(context);
   }
 
   static void into(const Tensor& self, const Other& other, Rest... rest, const Tensor& out) {
-    Launch launch(Rule::kName, out);
-    Rule::rule(launch, self, other, rest...).into(launch, out);
+    OpContext context(Rule::kName, out);
+    Rule::rule(context, self, other, rest...).into(context, out);
   }
 
   static void in_place(const Tensor& self, const Other& other, Rest... rest) {
@@ -96,14 +96,14 @@ struct Forms {
 
 // Both numbers are cast to the dtype first, as Paddle does.
 Tensor scale(const Tensor& self, const Scalar& factor, const Scalar& bias, bool bias_after_scale) {
-  Launch launch("scale", self);
-  const Dtype dtype = launch.dtype(self);
+  OpContext context("scale", self);
+  const Dtype dtype = context.dtype(self);
   const auto constant = [&](const Scalar& number) {
-    return widened(cast_to_element(launch, number, self.scalar_type()), dtype);
+    return widened(cast_to_element(context, number, self.scalar_type()), dtype);
   };
   const MapOp op = bias_after_scale ? MapOp::ScaleThenShift : MapOp::ShiftThenScale;
-  return Mapping{op, self.scalar_type(), self, {}, {constant(factor), constant(bias)}}.into_new(
-      launch);
+  return PointwiseOp{op, self.scalar_type(), self, {}, {constant(factor), constant(bias)}}.into_new(
+      context);
 }
 
 c10::IValue conjugated(const c10::IValue& value) {
@@ -112,11 +112,11 @@ c10::IValue conjugated(const c10::IValue& value) {
 }
 
 // The derivative of self / other by `other`, negated.
-Tensor quotient_slope(const Recorded& saved) {
+Tensor quotient_slope(const AutogradContext& saved) {
   return over(over(saved["self"], saved["other"]), saved["other"]);
 }
 
-bool rounds(const Recorded& saved) {
+bool rounds(const AutogradContext& saved) {
   return saved.has("rounding_mode") && !saved["rounding_mode"].isNone();
 }
 
@@ -124,27 +124,27 @@ Tensor zeros_shaped_like(const Tensor& tensor) {
   return tensor.new_zeros_symint(tensor.sym_sizes());
 }
 
-c10::IValue add_other_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue add_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(grad, conjugated(saved["alpha"]));
 }
 
 const Derivative kAdd{{{"self", {}, unchanged}, {"other", {}, add_other_gradient}}};
 
-c10::IValue sub_other_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue sub_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(times(grad, -1), conjugated(saved["alpha"]));
 }
 
 const Derivative kSub{{{"self", {}, unchanged}, {"other", {}, sub_other_gradient}}};
 
-c10::IValue mul_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue mul_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(grad, conjugated(saved["other"]));
 }
 
-c10::IValue mul_other_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue mul_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(grad, conjugated(saved["self"]));
 }
 
-Tensor mul_tangent(const Recorded& saved) {
+Tensor mul_tangent(const AutogradContext& saved) {
   if (!saved["other"].isTensor()) return call("mul.Scalar", saved.tangent("self"), saved["other"]);
   return product_rule(saved, "mul.Tensor", "self", "other");
 }
@@ -152,16 +152,16 @@ Tensor mul_tangent(const Recorded& saved) {
 const Derivative kMul{
     {{"self", {"other"}, mul_self_gradient}, {"other", {"self"}, mul_other_gradient}}, mul_tangent};
 
-c10::IValue div_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue div_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return rounds(saved) ? zeros_shaped_like(grad) : over(grad, conjugated(saved["other"]));
 }
 
-c10::IValue div_other_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue div_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return rounds(saved) ? zeros_shaped_like(grad)
                        : times(times(grad, -1), quotient_slope(saved).conj());
 }
 
-Tensor div_tangent(const Recorded& saved) {
+Tensor div_tangent(const AutogradContext& saved) {
   const Tensor& of_self = saved.tangent("self");
   const bool other_varies = saved["other"].isTensor() && saved.tangent("other").defined();
   Tensor tangent = of_self.defined() ? over(of_self, saved["other"]) : Tensor();
@@ -176,11 +176,11 @@ const Derivative kDiv{
     {{"self", {"other"}, div_self_gradient}, {"other", {"self", "other"}, div_other_gradient}},
     div_tangent};
 
-c10::IValue scale_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue scale_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("_scale", grad, conjugated(saved["scale"]), 0, true);
 }
 
-Tensor scale_tangent(const Recorded& saved) {
+Tensor scale_tangent(const AutogradContext& saved) {
   return call("_scale", saved.tangent("self"), saved["scale"], 0, true);
 }
 

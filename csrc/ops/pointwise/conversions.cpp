@@ -10,31 +10,31 @@ namespace {
 
 template <MapOp Op, Name kName>
 Tensor predicate(const Tensor& self) {
-  Launch launch(kName.text, self);
+  OpContext context(kName.text, self);
   if (!at::isIntegralType(self.scalar_type(), true)) {
-    return Mapping{.op = Op, .dtype = self.scalar_type(), .self = self, .result = at::kBool}
-        .into_new(launch);
+    return PointwiseOp{.op = Op, .dtype = self.scalar_type(), .self = self, .result = at::kBool}
+        .into_new(context);
   }
-  Tensor out = launch.allocate(self.sym_sizes(), preserved_strides(self), at::kBool);
-  fill(launch, out, FillValue(launch, at::Scalar(Op == MapOp::IsFinite), at::kBool));
+  Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), at::kBool);
+  fill(context, out, FillValue(context, at::Scalar(Op == MapOp::IsFinite), at::kBool));
   return out;
 }
 
 Tensor cast(const Tensor& self, ScalarType dtype) {
-  Launch launch("cast", self);
-  launch.dtype(dtype);
+  OpContext context("cast", self);
+  context.dtype(dtype);
   if (self.is_complex() && !at::isComplexType(dtype) && dtype != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
-  Tensor out = launch.allocate(self.sym_sizes(), preserved_strides(self), dtype);
-  cast_into(launch, out, self);
+  Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), dtype);
+  cast_into(context, out, self);
   return out;
 }
 
 Tensor conjugate(const Tensor& self) {
-  Launch launch("conj_physical", self);
-  BTEN_CHECK(launch, self.is_complex(), "expected a complex tensor, but got ", self.scalar_type());
-  return Mapping{MapOp::Conj, self.scalar_type(), self}.into_new(launch);
+  OpContext context("conj_physical", self);
+  BTEN_CHECK(context, self.is_complex(), "expected a complex tensor, but got ", self.scalar_type());
+  return PointwiseOp{MapOp::Conj, self.scalar_type(), self}.into_new(context);
 }
 
 // As in aten, a real tensor is its own conjugate, and not a copy.
@@ -44,7 +44,7 @@ Tensor conj_physical(const Tensor& self) {
 
 const Derivative kCast{{{"self", {}, unchanged}}};
 
-c10::IValue conjugate_gradient(const Recorded&, const Tensor& grad) {
+c10::IValue conjugate_gradient(const AutogradContext&, const Tensor& grad) {
   return call("conj_physical", grad);
 }
 

@@ -19,7 +19,7 @@ struct Operand {
 };
 
 // An elementwise operation whose arguments have been checked.
-struct Mapping {
+struct PointwiseOp {
   MapOp op;
   ScalarType dtype;  // the inputs are brought to it
   const Tensor& self;
@@ -27,26 +27,26 @@ struct Mapping {
   Element constants[2] = {};
   ScalarType result = dtype;
 
-  Tensor into_new(Launch& launch) const;
+  Tensor into_new(OpContext& context) const;
   // `out` is `self`, or else it is resized.
-  void into(Launch& launch, const Tensor& out) const;
+  void into(OpContext& context, const Tensor& out) const;
   // `out` has the right sizes and is apart from the inputs.
-  void run(Launch& launch, const Tensor& out) const;
+  void run(OpContext& context, const Tensor& out) const;
 };
 
-ScalarType promoted(const Launch& launch, const Tensor& self, Operand other);
-ScalarType promoted(const Launch& launch, ScalarType a, ScalarType b);
+ScalarType promoted(const OpContext& context, const Tensor& self, Operand other);
+ScalarType promoted(const OpContext& context, ScalarType a, ScalarType b);
 // False for a symbolic number.
 bool is_one(const at::Scalar& number);
 // Integers and bool become the default dtype.
 ScalarType inexact(ScalarType type);
-ScalarType compute_type(const Launch& launch, ScalarType type);
+ScalarType compute_type(const OpContext& context, ScalarType type);
 
 // CPU scalars go along with tensors on any device.
 c10::Device common_device(const Tensor& self, Operand other);
 
 // to = from, which broadcasts to it and may have another dtype.
-void cast_into(Launch& launch, const Tensor& to, const Tensor& from);
+void cast_into(OpContext& context, const Tensor& to, const Tensor& from);
 
 // Gives `out` these sizes, and if that changes it, these strides.
 void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides);

@@ -45,33 +45,33 @@ class Unary {
  private:
   static std::string schema(const char* rest) { return std::string(kName.text) + rest; }
 
-  static Mapping rule(const Launch& launch, const Tensor& self) {
+  static PointwiseOp rule(const OpContext& context, const Tensor& self) {
     const ScalarType given = self.scalar_type();
     const ScalarType type = Functor::template kTakes<int64_t> ? given : inexact(given);
     const auto takes = []<class T>(T) { return Functor::template kTakes<T>; };
-    BTEN_CHECK_SUPPORTED(launch, with_type(launch.dtype(type), takes), "not defined for ", type);
+    BTEN_CHECK_SUPPORTED(context, with_type(context.dtype(type), takes), "not defined for ", type);
     return {Functor::kOp, type, self};
   }
 
   static Tensor functional(const Tensor& self) {
-    Launch launch(kName.text, self);
-    return rule(launch, self).into_new(launch);
+    OpContext context(kName.text, self);
+    return rule(context, self).into_new(context);
   }
 
   static void into(const Tensor& self, const Tensor& out) {
-    Launch launch(kName.text, self);
-    rule(launch, self).into(launch, out);
+    OpContext context(kName.text, self);
+    rule(context, self).into(context, out);
   }
 
   static void in_place(const Tensor& self) { into(self, self); }
 
   static constexpr const char* kReads = kAt == At::Self ? "self" : "result";
 
-  static c10::IValue gradient(const Recorded& saved, const Tensor& grad) {
+  static c10::IValue gradient(const AutogradContext& saved, const Tensor& grad) {
     return kSlope(grad, saved.tensor(kReads).conj());
   }
 
-  static Tensor tangent(const Recorded& saved) {
+  static Tensor tangent(const AutogradContext& saved) {
     const Tensor& self = saved.tensor("self");
     return kSlope(saved.tangent("self"), kAt == At::Self ? self : call(kName.text, self));
   }

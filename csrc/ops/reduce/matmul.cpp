@@ -35,19 +35,19 @@ SymIntArrayRef batch_of(const Tensor& operand) {
 }
 
 // The sizes of the batch dimensions.
-Sizes check_operands(const Launch& launch, const Tensor& a, const Tensor& b) {
-  BTEN_CHECK(launch, a.dim() > 0 && b.dim() > 0,
+Sizes check_operands(const OpContext& context, const Tensor& a, const Tensor& b) {
+  BTEN_CHECK(context, a.dim() > 0 && b.dim() > 0,
              "both arguments need to be at least 1D, but they are ", a.dim(), "D and ", b.dim(),
              "D");
-  launch.check_same_dtype(a, b, "other");
-  launch.check_device(b, "other");
-  BTEN_CHECK(launch, expect_equal(a.sym_size(-1), b.sym_size(b.dim() > 1 ? -2 : -1)), "shapes ",
+  context.check_same_dtype(a, b, "other");
+  context.check_device(b, "other");
+  BTEN_CHECK(context, expect_equal(a.sym_size(-1), b.sym_size(b.dim() > 1 ? -2 : -1)), "shapes ",
              a.sym_sizes(), " and ", b.sym_sizes(), " cannot be multiplied");
-  return broadcast(launch, batch_of(a), batch_of(b));
+  return broadcast(context, batch_of(a), batch_of(b));
 }
 
 // A product with a vector is a reduction: it reads each element of the matrix once.
-void multiply_by_vector(Launch& launch, const GemmPlan& gemm) {
+void multiply_by_vector(OpContext& context, const GemmPlan& gemm) {
   const bool b_is_vector = gemm.n == 1;
   const GemmPlan::Matrix& matrix = b_is_vector ? gemm.a : gemm.b;
   const GemmPlan::Matrix& vector = b_is_vector ? gemm.b : gemm.a;
@@ -65,29 +65,29 @@ void multiply_by_vector(Launch& launch, const GemmPlan& gemm) {
     plan.kept.add_outer(gemm.batch.size[d], {b_is_vector ? a : b, b_is_vector ? b : a, out});
   }
   plan.kept.order_by_stride();
-  launch.run(&Backend::reduce, plan);
+  context.run(&Backend::reduce, plan);
 }
 
 // Both operands are matrices or batches of them, of a dtype that GemmPlan takes.
 Tensor gemm(const Tensor& a, const Tensor& b) {
-  Launch launch("matmul", a);
-  BTEN_CHECK(launch,
+  OpContext context("matmul", a);
+  BTEN_CHECK(context,
              a.dim() > 1 && b.dim() > 1 && !a.is_complex() && a.scalar_type() != at::kFloat &&
                  a.scalar_type() != at::kDouble,
              "_gemm cannot take these operands; call matmul");
-  Sizes sizes = check_operands(launch, a, b);
-  if (!launch.is_meta() && is_for_bfloat16_hardware(a, b)) return at::matmul(a, b).contiguous();
+  Sizes sizes = check_operands(context, a, b);
+  if (!context.is_meta() && is_for_bfloat16_hardware(a, b)) return at::matmul(a, b).contiguous();
   sizes.append({a.sym_size(-2), b.sym_size(-1)});
-  Tensor out = launch.allocate(sizes, a.scalar_type());
-  if (!launch.must_fill(out)) return out;
+  Tensor out = context.allocate(sizes, a.scalar_type());
+  if (!context.must_fill(out)) return out;
   if (a.size(-1) == 0) {
-    fill(launch, out, FillValue(launch, at::Scalar(0), a.scalar_type()));
+    fill(context, out, FillValue(context, at::Scalar(0), a.scalar_type()));
     return out;
   }
 
   const int64_t rank = out.dim();
   const ByteStrides a_strides(a, rank), b_strides(b, rank);
-  GemmPlan plan{.dtype = launch.dtype(a),
+  GemmPlan plan{.dtype = context.dtype(a),
                 .out = bytes_to_write(out),
                 .a = {bytes_to_read(a), a_strides[rank - 2], a_strides[rank - 1]},
                 .b = {bytes_to_read(b), b_strides[rank - 2], b_strides[rank - 1]},
@@ -97,16 +97,16 @@ Tensor gemm(const Tensor& a, const Tensor& b) {
   add_dimensions(plan.batch, out.sizes(), 0, rank - 2, ByteStrides(out, rank), a_strides,
                  b_strides);
   if (plan.m == 1 || plan.n == 1) {
-    multiply_by_vector(launch, plan);
+    multiply_by_vector(context, plan);
   } else {
-    launch.run(&Backend::gemm, plan);
+    context.run(&Backend::gemm, plan);
   }
   return out;
 }
 
 Tensor matmul(const Tensor& self, const Tensor& other) {
-  const Launch launch("matmul", self);
-  Sizes sizes = check_operands(launch, self, other);
+  const OpContext context("matmul", self);
+  Sizes sizes = check_operands(context, self, other);
   check_storage("matmul", "self", self);
   check_storage("matmul", "other", other);
   if (always_uses_blas(self)) return at::matmul(self, other).resolve_conj();
@@ -125,20 +125,21 @@ Tensor matmul(const Tensor& self, const Tensor& other) {
 
 // a @ b, laid out like the operand whose gradient it is, as in aten. The gradient of a transposed
 // weight then accumulates without a copy.
-Tensor product_like(const Recorded& saved, const char* operand, const Tensor& a, const Tensor& b) {
+Tensor product_like(const AutogradContext& saved, const char* operand, const Tensor& a,
+                    const Tensor& b) {
   const bool transposes = saved.shapes_of(operand)[0].is_column_major;
   return transposes ? call("matmul", b.mT(), a.mT()).mT() : call("matmul", a, b);
 }
 
-c10::IValue gemm_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue gemm_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return product_like(saved, "self", grad, saved.tensor("other").mT());
 }
 
-c10::IValue gemm_other_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue gemm_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return product_like(saved, "other", saved.tensor("self").mT(), grad);
 }
 
-Tensor gemm_tangent(const Recorded& saved) {
+Tensor gemm_tangent(const AutogradContext& saved) {
   return product_rule(saved, "_gemm", "self", "other");
 }
 

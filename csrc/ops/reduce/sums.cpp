@@ -13,12 +13,12 @@ using DimSet = std::bitset<kMaxRank>;
 enum class Kind { Sum, Mean };
 
 // No dimensions, or an empty list of them, means all.
-DimSet reduced_dims(const Launch& launch, int64_t rank, at::OptionalIntArrayRef dims) {
-  const DimSet given = launch.dim_set(dims.value_or(at::IntArrayRef()), rank);
+DimSet reduced_dims(const OpContext& context, int64_t rank, at::OptionalIntArrayRef dims) {
+  const DimSet given = context.dim_set(dims.value_or(at::IntArrayRef()), rank);
   return given.none() ? ~given : given;
 }
 
-ScalarType result_type(const Launch& launch, Kind kind, const Tensor& self,
+ScalarType result_type(const OpContext& context, Kind kind, const Tensor& self,
                        std::optional<ScalarType> dtype) {
   const ScalarType type = dtype.value_or(self.scalar_type());
   if (!at::isIntegralType(type, true)) return type;
@@ -26,45 +26,45 @@ ScalarType result_type(const Launch& launch, Kind kind, const Tensor& self,
   const std::string why =
       c10::str("could not infer output dtype. ", dtype ? "Optional" : "Input",
                " dtype must be either a floating point or complex dtype. Got: ", type);
-  BTEN_CHECK_SUPPORTED(launch, !BTEN_INTEGER_MEAN_IS_UNIMPLEMENTED, why);
-  BTEN_CHECK(launch, false, why);
+  BTEN_CHECK_SUPPORTED(context, !BTEN_INTEGER_MEAN_IS_UNIMPLEMENTED, why);
+  BTEN_CHECK(context, false, why);
 }
 
 // The dtype that each term is cast to. A sum rounds its terms to the result's, as aten's does, and
 // a mean rounds only its result.
-ScalarType term_type(const Launch& launch, Kind kind, ScalarType input, ScalarType result) {
+ScalarType term_type(const OpContext& context, Kind kind, ScalarType input, ScalarType result) {
   if (kind == Kind::Sum) {
     // Integers widen to int64 in the accumulator anyway, so that cast needs no pass of its own.
     return result == at::kLong && at::isIntegralType(input, true) ? input : result;
   }
-  return input == result ? result : compute_type(launch, result);
+  return input == result ? result : compute_type(context, result);
 }
 
 template <Kind Which>
 Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdim,
                    std::optional<ScalarType> dtype) {
-  Launch launch(Which == Kind::Sum ? "sum" : "mean", self);
-  const ScalarType type = result_type(launch, Which, self, dtype);
-  const Dtype out_dtype = launch.dtype(type);
-  const DimSet is_reduced = reduced_dims(launch, self.dim(), dims);
+  OpContext context(Which == Kind::Sum ? "sum" : "mean", self);
+  const ScalarType type = result_type(context, Which, self, dtype);
+  const Dtype out_dtype = context.dtype(type);
+  const DimSet is_reduced = reduced_dims(context, self.dim(), dims);
   Sizes sizes;
   for (int64_t d = 0; d < self.dim(); ++d) {
     if (!is_reduced[d] || keepdim) sizes.push_back(is_reduced[d] ? 1 : self.sym_sizes()[d]);
   }
-  Tensor out = launch.allocate(sizes, type);
-  if (!launch.must_fill(out)) return out;
+  Tensor out = context.allocate(sizes, type);
+  if (!context.must_fill(out)) return out;
   if (self.numel() == 0) {
     const double empty = Which == Kind::Sum ? 0 : std::numeric_limits<double>::quiet_NaN();
     const at::Scalar value =
         out.is_complex() ? at::Scalar(c10::complex<double>(empty, empty)) : empty;
-    fill(launch, out, FillValue(launch, value, type));
+    fill(context, out, FillValue(context, value, type));
     return out;
   }
 
   ReducePlan plan{.out = bytes_to_write(out),
                   .a = bytes_to_read(self),
-                  .in_dtype = launch.dtype(self),
-                  .dtype = launch.dtype(term_type(launch, Which, self.scalar_type(), type)),
+                  .in_dtype = context.dtype(self),
+                  .dtype = context.dtype(term_type(context, Which, self.scalar_type(), type)),
                   .out_dtype = out_dtype,
                   .mean = Which == Kind::Mean};
   const ByteStrides strides(self, self.dim());
@@ -80,7 +80,7 @@ Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
   }
   plan.kept.order_by_stride();
   plan.reduced.order_by_stride();
-  launch.run(&Backend::reduce, plan);
+  context.run(&Backend::reduce, plan);
   return out;
 }
 
@@ -90,35 +90,35 @@ Tensor reduce_all(const Tensor& self, std::optional<ScalarType> dtype) {
 }
 
 Tensor dot(const Tensor& self, const Tensor& other) {
-  Launch launch("dot", self);
-  BTEN_CHECK(launch, self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ",
+  OpContext context("dot", self);
+  BTEN_CHECK(context, self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ",
              self.dim(), "D and ", other.dim(), "D tensors");
-  launch.check_same_dtype(self, other, "both vectors");
-  launch.check_device(other, "tensor");
-  BTEN_CHECK(launch, expect_equal(self.sym_size(0), other.sym_size(0)),
+  context.check_same_dtype(self, other, "both vectors");
+  context.check_device(other, "tensor");
+  BTEN_CHECK(context, expect_equal(self.sym_size(0), other.sym_size(0)),
              "inconsistent tensor size: the vectors have ", self.sym_size(0), " and ",
              other.sym_size(0), " elements");
-  Tensor out = launch.allocate({}, self.scalar_type());
-  if (launch.must_fill(self)) {
-    const Dtype dtype = launch.dtype(self);
+  Tensor out = context.allocate({}, self.scalar_type());
+  if (context.must_fill(self)) {
+    const Dtype dtype = context.dtype(self);
     ReducePlan plan{
         bytes_to_write(out), bytes_to_read(self), bytes_to_read(other), dtype, dtype, dtype};
     add_elements(plan.reduced, self.sizes(), self, other);
-    launch.run(&Backend::reduce, plan);
+    context.run(&Backend::reduce, plan);
   } else {
-    fill(launch, out, FillValue(launch, at::Scalar(0), self.scalar_type()));
+    fill(context, out, FillValue(context, at::Scalar(0), self.scalar_type()));
   }
   return out;
 }
 
 template <Kind Which>
-c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
+c10::IValue spread_over_terms(const AutogradContext& saved, const Tensor& grad) {
   const SymIntArrayRef sizes = saved.sizes("self");
   const auto rank = static_cast<int64_t>(sizes.size());
   const auto dims =
       saved.has("dim") ? saved["dim"].toOptional<std::vector<int64_t>>() : std::nullopt;
   const DimSet is_reduced =
-      reduced_dims(Launch("sum", c10::kMeta), rank, dims.value_or(std::vector<int64_t>()));
+      reduced_dims(OpContext("sum", c10::kMeta), rank, dims.value_or(std::vector<int64_t>()));
   Sizes kept(sizes);
   SymInt terms = 1;
   for (int64_t d = 0; d < rank; ++d) {
@@ -134,15 +134,15 @@ c10::IValue spread_over_terms(const Recorded& saved, const Tensor& grad) {
 const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};
 const Derivative kMean{{{"self", {}, spread_over_terms<Kind::Mean>}}};
 
-c10::IValue dot_self_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue dot_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("mul.Tensor", grad, saved.tensor("tensor").conj());
 }
 
-c10::IValue dot_tensor_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue dot_tensor_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("mul.Tensor", grad, saved.tensor("self").conj());
 }
 
-Tensor dot_tangent(const Recorded& saved) {
+Tensor dot_tangent(const AutogradContext& saved) {
   return product_rule(saved, "dot", "self", "tensor");
 }
 

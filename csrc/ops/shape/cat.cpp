@@ -41,68 +41,68 @@ bool as_rows(const Tensor& out, const Tensor& piece, int64_t dim, ConcatPlan::Pi
   return outer.rank <= 1;
 }
 
-void join(Launch& launch, const Tensor& out, at::TensorList tensors, int64_t dim) {
+void join(OpContext& context, const Tensor& out, at::TensorList tensors, int64_t dim) {
   c10::SmallVector<ConcatPlan::Piece, 8> pieces;
   const bool in_rows = std::ranges::all_of(tensors, [&](const Tensor& piece) {
     return piece.numel() == 0 || as_rows(out, piece, dim, pieces.emplace_back());
   });
   if (in_rows) {
     const int64_t row_elements = out.sizes()[dim] * out.strides()[dim];
-    return launch.run(&Backend::concat, ConcatPlan{bytes_to_write(out),
-                                                   width_of(out),
-                                                   out.numel() / row_elements,
-                                                   row_elements * width_of(out),
-                                                   {pieces.data(), pieces.size()}});
+    return context.run(&Backend::concat, ConcatPlan{bytes_to_write(out),
+                                                    width_of(out),
+                                                    out.numel() / row_elements,
+                                                    row_elements * width_of(out),
+                                                    {pieces.data(), pieces.size()}});
   }
   int64_t start = 0;
   for (const Tensor& piece : tensors) {
     if (piece.numel() == 0) continue;
-    cast_into(launch, out.narrow(dim, start, piece.size(dim)), piece);
+    cast_into(context, out.narrow(dim, start, piece.size(dim)), piece);
     start += piece.size(dim);
   }
 }
 
 Tensor cat(at::TensorList tensors, int64_t dim) {
   TORCH_CHECK_VALUE(!tensors.empty(), "bten::cat: expected a non-empty list of Tensors");
-  Launch launch("cat", tensors[0]);
+  OpContext context("cat", tensors[0]);
   ScalarType type = tensors[0].scalar_type();
   Sizes sizes;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& tensor = tensors[i];
     const SymIntArrayRef own = tensor.sym_sizes();
-    BTEN_CHECK(launch, !own.empty(), "zero-dimensional tensor (at position ", i,
+    BTEN_CHECK(context, !own.empty(), "zero-dimensional tensor (at position ", i,
                ") cannot be concatenated");
-    launch.check_device(tensor, "an input");
-    launch.check_supported(tensor);
-    type = promoted(launch, type, tensor.scalar_type());
+    context.check_device(tensor, "an input");
+    context.check_supported(tensor);
+    type = promoted(context, type, tensor.scalar_type());
     if (is_placeholder(own)) continue;
     if (sizes.empty()) {
-      dim = launch.wrap_dim(dim, tensor.dim());
+      dim = context.wrap_dim(dim, tensor.dim());
       sizes.assign(own.begin(), own.end());
       continue;
     }
-    BTEN_CHECK(launch, own.size() == sizes.size(),
+    BTEN_CHECK(context, own.size() == sizes.size(),
                "Tensors must have same number of dimensions: got ", sizes.size(), " and ",
                own.size());
     for (int64_t d = 0; d < tensor.dim(); ++d) {
-      BTEN_CHECK(launch, d == dim || expect_equal(own[d], sizes[d]),
+      BTEN_CHECK(context, d == dim || expect_equal(own[d], sizes[d]),
                  "Sizes of tensors must match except in dimension ", dim, ". Expected size ",
                  sizes[d], " but got size ", own[d], " for tensor number ", i, " in the list.");
     }
     sizes[dim] = checked_sum(sizes[dim], own[dim]);
   }
-  if (sizes.empty()) return launch.allocate({0}, type);
+  if (sizes.empty()) return context.allocate({0}, type);
   Tensor out =
-      allocate_result(launch, sizes, format_strides(launch, sizes, common_format(tensors)), type);
-  if (launch.must_fill(out)) join(launch, out, tensors, dim);
+      allocate_result(context, sizes, format_strides(context, sizes, common_format(tensors)), type);
+  if (context.must_fill(out)) join(context, out, tensors, dim);
   return out;
 }
 
-c10::IValue cat_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue cat_gradient(const AutogradContext& saved, const Tensor& grad) {
   const int64_t given = saved["dim"].toInt(), dim = given < 0 ? given + grad.dim() : given;
   std::vector<Tensor> pieces;
   SymInt start = 0;
-  for (const Recorded::Shape& input : saved.shapes_of("tensors")) {
+  for (const AutogradContext::Shape& input : saved.shapes_of("tensors")) {
     if (is_placeholder(input.sizes)) {
       pieces.push_back(grad.new_zeros({0}));
     } else {

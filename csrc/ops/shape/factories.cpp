@@ -14,24 +14,24 @@ namespace {
 using c10::MemoryFormat;
 using std::optional;
 
-void check_options(const Launch& launch, ScalarType type, optional<c10::Layout> layout) {
-  launch.dtype(type);
-  BTEN_CHECK_SUPPORTED(launch, layout.value_or(c10::kStrided) == c10::kStrided, "layout ", *layout,
+void check_options(const OpContext& context, ScalarType type, optional<c10::Layout> layout) {
+  context.dtype(type);
+  BTEN_CHECK_SUPPORTED(context, layout.value_or(c10::kStrided) == c10::kStrided, "layout ", *layout,
                        " is not supported");
 }
 
 Tensor empty_named(const char* name, SymIntArrayRef size, optional<ScalarType> dtype,
                    optional<c10::Layout> layout, optional<c10::Device> device,
                    optional<bool> pin_memory, optional<MemoryFormat> format) {
-  const Launch launch(name, c10::kMeta);
+  const OpContext context(name, c10::kMeta);
   const ScalarType type = dtype.value_or(c10::get_default_dtype_as_scalartype());
-  check_options(launch, type, layout);
+  check_options(context, type, layout);
   for (const SymInt& length : size) {
-    BTEN_CHECK(launch, !TORCH_GUARD_OR_FALSE(length.sym_lt(0)),
+    BTEN_CHECK(context, !TORCH_GUARD_OR_FALSE(length.sym_lt(0)),
                "Trying to create tensor with negative dimension ", length, ": ", size);
   }
   return at::empty_strided_symint(
-      size, format_strides(launch, size, format.value_or(MemoryFormat::Contiguous)), type, layout,
+      size, format_strides(context, size, format.value_or(MemoryFormat::Contiguous)), type, layout,
       device, pin_memory);
 }
 
@@ -44,21 +44,21 @@ Tensor empty(SymIntArrayRef size, optional<ScalarType> dtype, optional<c10::Layo
 Tensor empty_like(const Tensor& self, optional<ScalarType> dtype, optional<c10::Layout> layout,
                   optional<c10::Device> device, optional<bool> pin_memory,
                   optional<MemoryFormat> format) {
-  const Launch launch("empty_like", c10::kMeta);
-  launch.check_supported(self);
+  const OpContext context("empty_like", c10::kMeta);
+  context.check_supported(self);
   const ScalarType type = dtype.value_or(self.scalar_type());
-  check_options(launch, type, layout);
+  check_options(context, type, layout);
   const Sizes strides = format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve
                             ? preserved_strides(self)
-                            : format_strides(launch, self.sym_sizes(), *format);
+                            : format_strides(context, self.sym_sizes(), *format);
   return self.new_empty_strided_symint(self.sym_sizes(), strides, type, layout, device, pin_memory);
 }
 
 // `self` is new and dense.
 void fill_new(const Tensor& self, const at::Scalar& value) {
-  Launch launch("full", self);
-  if (launch.device().is_cpu()) advise_huge_pages(self.mutable_data_ptr(), self.nbytes());
-  fill(launch, self, FillValue(cast_to_element(launch, value, self.scalar_type())));
+  OpContext context("full", self);
+  if (context.device().is_cpu()) advise_huge_pages(self.mutable_data_ptr(), self.nbytes());
+  fill(context, self, FillValue(cast_to_element(context, value, self.scalar_type())));
 }
 
 // The type in whose range aten wants the value. It fills a lone element on another path.
@@ -69,7 +69,7 @@ ScalarType range_type(const Tensor& out) {
 }
 
 Tensor filled(const char* name, Tensor out, const at::Scalar& value) {
-  to_element(Launch(name, c10::kMeta), value, range_type(out));
+  to_element(OpContext(name, c10::kMeta), value, range_type(out));
   call("_fill_new_", out, value);
   return out;
 }

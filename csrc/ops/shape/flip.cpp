@@ -8,10 +8,10 @@ namespace bten::ops {
 namespace {
 
 Tensor flip(const Tensor& self, at::IntArrayRef dims) {
-  Launch launch("flip", self);
-  const auto is_flipped = launch.dim_set(dims, self.dim());
-  Tensor out = launch.allocate(self.sym_sizes(), preserved_strides(self), self.scalar_type());
-  if (!launch.must_fill(out)) return out;
+  OpContext context("flip", self);
+  const auto is_flipped = context.dim_set(dims, self.dim());
+  Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), self.scalar_type());
+  if (!context.must_fill(out)) return out;
 
   CopyPlan plan{.to = bytes_to_write(out), .from = bytes_to_read(self), .width = width_of(self)};
   const ByteStrides to(out, self.dim()), from(self, self.dim());
@@ -20,11 +20,11 @@ Tensor flip(const Tensor& self, at::IntArrayRef dims) {
     plan.loop.add_outer(self.size(d), {to[d], is_flipped[d] ? -from[d] : from[d]});
   }
   plan.loop.order_by_stride();
-  launch.run(&Backend::copy, plan);
+  context.run(&Backend::copy, plan);
   return out;
 }
 
-c10::IValue flip_gradient(const Recorded& saved, const Tensor& grad) {
+c10::IValue flip_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("flip", grad, saved["dims"]);
 }
 

@@ -11,33 +11,34 @@ namespace bten::ops {
 namespace {
 
 // `shape`, with its -1 worked out.
-Sizes inferred(const Launch& launch, SymIntArrayRef shape, const SymInt& elements) {
+Sizes inferred(const OpContext& context, SymIntArrayRef shape, const SymInt& elements) {
   Sizes sizes(shape);
   SymInt known = 1, *unknown = nullptr;
   for (SymInt& size : sizes) {
     if (surely_equal(size, -1)) {
-      BTEN_CHECK(launch, unknown == nullptr, "only one dimension can be inferred, but got ", shape);
+      BTEN_CHECK(context, unknown == nullptr, "only one dimension can be inferred, but got ",
+                 shape);
       unknown = &size;
     } else {
-      BTEN_CHECK(launch, !TORCH_GUARD_OR_FALSE(size.sym_lt(0)), "invalid shape dimension ", size,
+      BTEN_CHECK(context, !TORCH_GUARD_OR_FALSE(size.sym_lt(0)), "invalid shape dimension ", size,
                  " in ", shape);
       known = checked_product(known, size);
     }
   }
   if (unknown != nullptr) {
-    BTEN_CHECK(launch, !surely_equal(known, 0), "cannot infer the size -1 in shape ", shape,
+    BTEN_CHECK(context, !surely_equal(known, 0), "cannot infer the size -1 in shape ", shape,
                " for a tensor of ", elements, " elements");
     *unknown = elements / known;
     known *= *unknown;
   }
-  BTEN_CHECK(launch, expect_equal(known, elements), "shape '", shape,
+  BTEN_CHECK(context, expect_equal(known, elements), "shape '", shape,
              "' is invalid for input of size ", elements);
   return sizes;
 }
 
 Tensor reshape(const Tensor& self, SymIntArrayRef shape) {
-  const Launch launch("reshape", self);
-  const Sizes sizes = inferred(launch, shape, self.sym_numel());
+  const OpContext context("reshape", self);
+  const Sizes sizes = inferred(context, shape, self.sym_numel());
   if (self.is_contiguous_or_false() ||
       at::detail::computeStride(self.sym_sizes(), self.sym_strides(), sizes)) {
     return self.view_symint(sizes);
@@ -46,10 +47,10 @@ Tensor reshape(const Tensor& self, SymIntArrayRef shape) {
 }
 
 Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
-  const Launch launch("flatten", self);
-  const int64_t start = launch.wrap_dim(start_dim, self.dim()),
-                end = launch.wrap_dim(end_dim, self.dim());
-  BTEN_CHECK(launch, start <= end, "start_dim (", start_dim, ") cannot come after end_dim (",
+  const OpContext context("flatten", self);
+  const int64_t start = context.wrap_dim(start_dim, self.dim()),
+                end = context.wrap_dim(end_dim, self.dim());
+  BTEN_CHECK(context, start <= end, "start_dim (", start_dim, ") cannot come after end_dim (",
              end_dim, ")");
   if (self.dim() == 0) return self.view({1});
   if (start == end) return self;
@@ -60,8 +61,8 @@ Tensor flatten(const Tensor& self, int64_t start_dim, int64_t end_dim) {
 }
 
 Tensor copy_contiguously(const Tensor& self) {
-  Launch launch("reshape", self);
-  return contiguous_copy(launch, self, self.sym_sizes());
+  OpContext context("reshape", self);
+  return contiguous_copy(context, self, self.sym_sizes());
 }
 
 const Derivative kCopy{{{"self", {}, unchanged}}};

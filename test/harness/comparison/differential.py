@@ -41,10 +41,10 @@ def _are_identical(a, b):
     return a.dtype == b.dtype and torch.equal(result_bytes(a), result_bytes(b))
 
 
-def _needs_alignment(call, route):
+def _needs_alignment(call, path):
     """aten's own kernels crash on misaligned complex128. They resolve views, and back `matmul`."""
     doubles = [tensor for tensor in call.tensors if tensor.dtype == torch.complex128]
-    reaches_aten = route is DROP_IN or departures.operator_of(call) == "matmul"
+    reaches_aten = path is DROP_IN or departures.operator_of(call) == "matmul"
     return any(reaches_aten or tensor.is_conj() or tensor.is_neg() for tensor in doubles)
 
 
@@ -88,22 +88,22 @@ class Comparison:
         """Each operand is a separate copy, so an input that overlaps the output is copied first."""
         return _Outcome.of(mapped(call, with_plain_bools))
 
-    def _reference(self, route):
+    def _reference(self, path):
         """The call in a form that aten takes, the rows that rewrote it, and aten's outcome."""
         call, rows = self.call, []
         for row in departures.OTHER_INDICES:
-            if (route is DIRECT or row.under_drop_in) and (rewritten := row.rewrite(call)):
+            if (path is DIRECT or row.under_drop_in) and (rewritten := row.rewrite(call)):
                 call, rows = rewritten, [*rows, row]
         key = tuple(row.reason for row in rows)
         if key not in self._references:
             self._references[key] = self._on_aten(call)
         return call, rows, self._references[key]
 
-    def check(self, route):
+    def check(self, path):
         """Return bten's result, if it has one."""
-        if not route.takes(self.call):
+        if not path.takes(self.call):
             return None
-        call, rows, theirs = self._reference(route)
+        call, rows, theirs = self._reference(path)
         wider, widening = None, departures.widening_for(call, theirs.error)
         if widening:
             wider = _Outcome.of(call, widening.rewrite)
@@ -111,19 +111,19 @@ class Comparison:
         if self.device is not CPU and (wider or theirs).error:
             return None  # on a GPU, bad data trips a device assert
 
-        skew = 0 if self.skew and _needs_alignment(self.call, route) else self.skew
+        skew = 0 if self.skew and _needs_alignment(self.call, path) else self.skew
         copy = Copy(self.call, self.device.holds_tensors_on, skew)
         before = rerouted_calls()
-        ours = _Outcome.of(copy.call, route.run)
-        if route is DROP_IN and not ours.error and rerouted_calls() == before:
+        ours = _Outcome.of(copy.call, path.run)
+        if path is DROP_IN and not ours.error and rerouted_calls() == before:
             self.tally["left to aten"] += 1
             return None
-        if wider and not (route is DROP_IN and departures.lacks_kernel(ours.error)):
+        if wider and not (path is DROP_IN and departures.lacks_kernel(ours.error)):
             theirs, rows = wider, [*rows, widening]
-        if self._is_listed_refusal(route, ours, theirs):
+        if self._is_listed_refusal(path, ours, theirs):
             return None
         if ours.error or theirs.error:
-            self._check_refusal(route, call, copy, ours, theirs)
+            self._check_refusal(path, call, copy, ours, theirs)
             return None
 
         target = _target(copy.call)
@@ -134,25 +134,25 @@ class Comparison:
         if not (self._accepted and _are_identical(got, self._accepted[0])):
             self._accepted = got, self._check_values(call, got, theirs.result, bool(wider))
         rows += self._accepted[1]
-        self.tally[f"{route.name}: results"] += 1
+        self.tally[f"{path.name}: results"] += 1
         for row in rows:
-            self.tally[f"{route.name}: departure: {row.reason}"] += 1
+            self.tally[f"{path.name}: departure: {row.reason}"] += 1
         return got
 
     def alone(self):
         """bten's result, if it has one, for a call that aten cannot be given."""
         return _Outcome.of(Copy(self.call).call, DIRECT.run).result
 
-    def _is_listed_refusal(self, route, ours, theirs):
+    def _is_listed_refusal(self, path, ours, theirs):
         if not ours.error or isinstance(ours.error, type(theirs.error)):
             return False
         for row in departures.REFUSALS:
             if row.says in str(ours.error) and row.applies(self.call):
-                self.tally[f"{route.name}: departure: {row.reason}"] += 1
+                self.tally[f"{path.name}: departure: {row.reason}"] += 1
                 return True
         return False
 
-    def _check_refusal(self, route, call, copy, ours, theirs):
+    def _check_refusal(self, path, call, copy, ours, theirs):
         if any(words in str(ours.error) for words in _ABOUT_SHARED_MEMORY):
             shared = _Outcome.of(Copy(call).call)
             if departures.widening_for(call, shared.error):
@@ -162,9 +162,9 @@ class Comparison:
         # Whatever catches aten's error has to catch bten's.
         is_caught = theirs.error and isinstance(ours.error, type(theirs.error))
         assert is_caught, f"bten {ours}\naten {theirs}"
-        if route is DIRECT:
+        if path is DIRECT:
             assert copy.is_unchanged(), f"wrote before raising {ours.error!r}"
-        self.tally[f"{route.name}: refusals"] += 1
+        self.tally[f"{path.name}: refusals"] += 1
 
     def _check_values(self, call, got, theirs, is_wider):
         """Return the departures that it takes to explain `got`."""
@@ -200,8 +200,8 @@ class Comparison:
     def _before_conversion(self, call, got):
         """A target of another dtype has to hold the functional form's result, converted."""
         call = AtenCall(overload_of(torch.ops.aten, call.op), call.args, call.kwargs)
-        route = DIRECT if DIRECT.takes(call) else DROP_IN
-        result = truth(route.run(Copy(call, self.device.holds_tensors_on).call))
+        path = DIRECT if DIRECT.takes(call) else DROP_IN
+        result = truth(path.run(Copy(call, self.device.holds_tensors_on).call))
         assert_same(got, result.to(got.dtype))
         return result
 
