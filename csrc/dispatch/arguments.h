@@ -16,6 +16,18 @@ inline bool is_written(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
 }
 
+// How many `out` arguments end the schema.
+inline size_t out_count(const c10::FunctionSchema& schema) {
+  return std::ranges::count_if(schema.arguments(), &c10::Argument::is_out);
+}
+
+// The arguments that an operator writes to and returns: its `out`s, or else its first.
+template <class Value>
+std::span<Value> written_results(const c10::FunctionSchema& schema, std::span<Value> arguments) {
+  const size_t outs = out_count(schema);
+  return outs != 0 ? arguments.last(outs) : arguments.first(1);
+}
+
 // The items of a list; any other value is its own one item.
 inline c10::ArrayRef<c10::IValue> items_of(const c10::IValue& value) {
   return value.isList() ? value.toListRef() : c10::ArrayRef<c10::IValue>(&value, 1);

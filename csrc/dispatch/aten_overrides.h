@@ -1,4 +1,8 @@
-// Which of aten's kernels the drop-in replaces, and with what.
+// Which of aten's kernels the drop-in replaces with an operator.
+//
+// One whose bits could differ from aten's replaces every spelling, at every size. An exact one
+// takes the inputs on which bten is no slower. Where aten's own bits vary from run to run, as with
+// its atomics on a GPU, speed decides too.
 #pragma once
 
 #include <ATen/core/stack.h>
@@ -9,21 +13,38 @@
 
 namespace bten::ops {
 
-struct Route {
-  using Accepts = bool (*)(std::span<const c10::IValue> arguments);
+using Arguments = std::span<const c10::IValue>;
+
+struct AtenOverride {
+  using Accepts = bool (*)(Arguments arguments);
   using Rewrite = void (*)(torch::jit::Stack& arguments);
 
-  std::string name;  // what only= and exclude= call it
-  std::string aten;
-  // Returns the result or writes it where aten does. If aten has an `out` and this does not, its
-  // result is delivered there.
-  std::string bten;
+  // Each goes to the form of bten's that writes as it does. An `out` that bten has no form for is
+  // filled from the functional one.
+  std::vector<std::string> overloads;
   Accepts accepts = nullptr;  // false to leave the call to aten
   // Turns a copy of aten's arguments into bten's. Those past the end of its schema are then
   // dropped.
   Rewrite rewrite = nullptr;
 };
 
-const std::vector<Route>& routes();
+struct AtenOverrides {
+  // `name` is what only= and exclude= call them.
+  AtenOverrides(std::string name, std::vector<AtenOverride> rows)
+      : name(std::move(name)), rows(std::move(rows)) {}
+
+  static AtenOverrides none(const char* /*reason*/) { return {"", {}}; }
+
+  std::string name;
+  std::vector<AtenOverride> rows;
+};
+
+template <AtenOverride::Accepts... Conditions>
+bool all_of(Arguments arguments) {
+  return (Conditions(arguments) && ...);
+}
+
+// aten refuses most inputs that lie in the `out` of a gather or a cat.
+bool is_apart_from_out(Arguments arguments);
 
 }  // namespace bten::ops

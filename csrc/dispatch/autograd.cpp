@@ -26,13 +26,15 @@ struct Formulas {
   struct Input {
     size_t position;
     const Gradient* gradient;
+    std::vector<size_t> reads;
   };
 
   c10::FunctionSchema schema;
   std::string functional;
   std::vector<Input> inputs;
-  at::Tensor (*tangent)(const AutogradContext&);
-  bool in_place, has_out;
+  Tangent::Formula tangent;
+  bool in_place;
+  size_t outs, results;
 };
 
 bool is_column_major(const Tensor& tensor) {
@@ -64,22 +66,20 @@ class Backward final : public autograd::Node {
   void record(const Formulas& formulas, std::span<const IValue> arguments) {
     formulas_ = &formulas;
     shapes_ = shapes_of(arguments);
-    const AutogradContext names{&formulas.schema, &shapes_, {}, {}};
-    std::vector<bool> is_read(arguments.size() + 1);
+    is_read_.resize(arguments.size() + formulas.results);
     autograd::edge_list edges;
-    for (const auto& [position, gradient] : formulas.inputs) {
-      for_each_tensor(arguments[position], [&, gradient = gradient](const Tensor& tensor) {
+    for (const Formulas::Input& input : formulas.inputs) {
+      for_each_tensor(arguments[input.position], [&](const Tensor& tensor) {
         edges.push_back(autograd::impl::gradient_edge(tensor));
         if (!tensor.requires_grad()) return;
-        for (const std::string_view name : gradient->reads) is_read[names.position(name)] = true;
+        for (const size_t position : input.reads) is_read_[position] = true;
       });
     }
     set_next_edges(std::move(edges));
 
-    reads_result_ = is_read.back();
     for (size_t i = 0; i < arguments.size(); ++i) {
       values_.push_back(map_tensors(arguments[i], [](const Tensor&) { return Tensor(); }));
-      if (!is_read[i]) continue;
+      if (!is_read_[i]) continue;
       size_t item = 0;
       for (const IValue& held : items_of(arguments[i])) {
         if (held.isTensor()) {
@@ -92,9 +92,14 @@ class Backward final : public autograd::Node {
     }
   }
 
-  void record_result(const Tensor& result) {
-    if (reads_result_) {
-      result_ = autograd::SavedVariable(result, true, formulas_->in_place && result.is_view());
+  void record_results(std::span<const IValue> results) {
+    for (const IValue& value : results) {
+      const Tensor& result = value.toTensor();
+      if (is_read_[values_.size()]) {
+        saved_.push_back(
+            {values_.size(), 0, {result, true, formulas_->in_place && result.is_view()}});
+      }
+      values_.emplace_back(Tensor());
     }
   }
 
@@ -103,7 +108,6 @@ class Backward final : public autograd::Node {
   void release_variables() override {
     const std::lock_guard lock(mutex_);
     for (Saved& saved : saved_) saved.variable.reset_data();
-    result_.reset_data();
   }
 
  private:
@@ -122,10 +126,9 @@ class Backward final : public autograd::Node {
       if (value.isList()) {
         value.toList().set(item, variable.unpack());
       } else {
-        value = variable.unpack();
+        value = variable.unpack(getptr());
       }
     }
-    recorded.values.emplace_back(result_.unpack(getptr()));
     return recorded;
   }
 
@@ -135,7 +138,7 @@ class Backward final : public autograd::Node {
     if (!grads[0].defined()) return results;
     const AutogradContext recorded = unpack();
     size_t edge = 0;
-    for (const auto& [position, gradient] : formulas_->inputs) {
+    for (const auto& [position, gradient, reads] : formulas_->inputs) {
       const std::vector<AutogradContext::Shape>& inputs = shapes_[position];
       if (task_should_compute_output({{edge, edge + inputs.size()}})) {
         size_t i = 0;
@@ -151,10 +154,9 @@ class Backward final : public autograd::Node {
 
   const Formulas* formulas_ = nullptr;
   Shapes shapes_;
-  torch::jit::Stack values_;  // the arguments, with undefined tensors
+  torch::jit::Stack values_;  // the arguments and results, with undefined tensors
+  std::vector<bool> is_read_;
   std::vector<Saved> saved_;
-  autograd::SavedVariable result_;
-  bool reads_result_ = false;
 };
 
 // torch owned nodes by shared_ptr before it moved to intrusive_ptr.
@@ -171,7 +173,8 @@ bool has_tangent(const Tensor& tensor) {
   return tensor._fw_grad(0).defined();
 }
 
-Tensor result_tangent(const Formulas& formulas, std::span<const IValue> arguments) {
+Tensor result_tangent(const Formulas& formulas, std::span<const IValue> arguments,
+                      std::span<const IValue> results) {
   const bool is_linear = formulas.tangent == nullptr;
   // A formula may save its operands for a backward pass, and the operator is about to change them.
   const auto kept = [&](const Tensor& argument, const Tensor& part) {
@@ -195,8 +198,9 @@ Tensor result_tangent(const Formulas& formulas, std::span<const IValue> argument
     recorded.tangents[input.position] =
         value.isScalar() ? IValue(0) : map_tensors(value, tangent_of);
   }
-  return is_linear ? call_with(formulas.functional, std::move(recorded.tangents))
-                   : formulas.tangent(recorded);
+  if (is_linear) return call_with(formulas.functional, std::move(recorded.tangents))[0].toTensor();
+  recorded.values.insert(recorded.values.end(), results.begin(), results.end());
+  return formulas.tangent(recorded);
 }
 
 void attach_tangent(const Tensor& result, Tensor tangent, bool in_place) {
@@ -223,7 +227,7 @@ class AutogradKernel final : public c10::OperatorKernel {
       needs_tangent |= has_tangent(tensor);
     };
     for (const auto& input : formulas_.inputs) for_each_tensor(arguments[input.position], inspect);
-    if (formulas_.has_out) inspect(arguments.back().toTensor());
+    for (const IValue& out : arguments.last(formulas_.outs)) inspect(out.toTensor());
     needs_grad = needs_grad && at::GradMode::is_enabled();
 
     const auto run = [&] {
@@ -232,26 +236,37 @@ class AutogradKernel final : public c10::OperatorKernel {
     };
     if (!needs_grad && !needs_tangent) return run();
     check_storages(op.schema(), arguments);  // recording may copy them
-    TORCH_CHECK(!formulas_.has_out, "bten::", formulas_.functional,
+    TORCH_CHECK(formulas_.outs == 0, "bten::", formulas_.functional,
                 "(): functions with out=... arguments don't support automatic differentiation, but "
                 "one of the arguments requires grad.");
 
-    Tensor result = formulas_.in_place ? arguments[0].toTensor() : Tensor();
-    if (formulas_.in_place) autograd::check_inplace(result, needs_grad);
+    const bool in_place = formulas_.in_place;
+    if (in_place) autograd::check_inplace(arguments[0].toTensor(), needs_grad);
     decltype(new_node()) node;
     if (needs_grad) {
       node = new_node();
       node->record(formulas_, arguments);
     }
-    const Tensor tangent = needs_tangent ? result_tangent(formulas_, arguments) : Tensor();
+    // The call consumes its arguments. One in place changes them too, so its tangent comes first.
+    const torch::jit::Stack kept(arguments.begin(),
+                                 needs_tangent ? arguments.end() : arguments.begin() + 1);
+    Tensor tangent = needs_tangent && in_place ? result_tangent(formulas_, kept, {}) : Tensor();
 
     run();
-    if (!formulas_.in_place) result = stack->back().toTensor();
+    const std::span<const IValue> results =
+        in_place ? std::span(kept).first(1)
+                 : std::span<const IValue>(*stack).last(formulas_.results);
+    for (const IValue& other : results.subspan(1)) {
+      TORCH_INTERNAL_ASSERT(!autograd::isDifferentiableType(other.toTensor().scalar_type()),
+                            "only the first result of an operator can have a derivative");
+    }
+    const Tensor& result = results[0].toTensor();
     if (!autograd::isDifferentiableType(result.scalar_type())) return;
-    if (node && formulas_.in_place) autograd::rebase_history(result, node);
-    if (node && !formulas_.in_place) autograd::set_history(result, node);
-    if (needs_tangent) attach_tangent(result, tangent, formulas_.in_place);
-    if (node) node->record_result(result);
+    if (node && in_place) autograd::rebase_history(result, node);
+    if (node && !in_place) autograd::set_history(result, node);
+    if (needs_tangent && !in_place) tangent = result_tangent(formulas_, kept, results);
+    if (needs_tangent) attach_tangent(result, tangent, in_place);
+    if (node) node->record_results(results);
   }
 
  private:
@@ -265,13 +280,16 @@ torch::CppFunction autograd_kernel(const c10::FunctionSchema& schema, std::strin
   Formulas formulas{schema,
                     std::move(functional),
                     {},
-                    derivative.tangent,
+                    derivative.tangent.formula,
                     is_written(schema.arguments().front()),
-                    schema.arguments().back().is_out()};
+                    out_count(schema),
+                    std::max<size_t>(schema.returns().size(), 1)};
   for (const Gradient& gradient : derivative.gradients) {
-    if (const auto position = schema.argumentIndexWithName(gradient.of)) {
-      formulas.inputs.push_back({static_cast<size_t>(*position), &gradient});
+    Formulas::Input input{AutogradContext::position_in(schema, gradient.of), &gradient, {}};
+    for (const std::string_view name : gradient.reads) {
+      input.reads.push_back(AutogradContext::position_in(schema, name));
     }
+    formulas.inputs.push_back(std::move(input));
   }
   return torch::dispatch(
       c10::DispatchKey::Autograd,

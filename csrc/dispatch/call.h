@@ -16,13 +16,15 @@ namespace bten::ops {
 c10::OperatorHandle find_operator(std::string_view space, std::string_view name);
 
 // Missing trailing arguments take their defaults.
-at::Tensor call_with(std::string_view name, torch::jit::Stack arguments);
+torch::jit::Stack call_with(std::string_view name, torch::jit::Stack arguments);
 
-template <class... Arguments>
-at::Tensor call(std::string_view name, Arguments&&... arguments) {
+// The first result, if there is one.
+template <class... Values>
+at::Tensor call(std::string_view name, Values&&... arguments) {
   torch::jit::Stack stack;
-  torch::jit::push(stack, std::forward<Arguments>(arguments)...);
-  return call_with(name, std::move(stack));
+  torch::jit::push(stack, std::forward<Values>(arguments)...);
+  stack = call_with(name, std::move(stack));
+  return stack.empty() ? at::Tensor() : std::move(stack.front()).toTensor();
 }
 
 }  // namespace bten::ops

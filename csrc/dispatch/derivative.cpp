@@ -6,6 +6,18 @@
 
 namespace bten::ops {
 
+size_t AutogradContext::position_in(const c10::FunctionSchema& schema, std::string_view name) {
+  if (const auto position = schema.argumentIndexWithName(name)) return *position;
+  // A form that writes returns nothing, but has a result all the same.
+  for (size_t i = 0; i < std::max<size_t>(schema.returns().size(), 1); ++i) {
+    if (name == (i == 0 ? "result" : "result" + std::to_string(i))) {
+      return schema.arguments().size() + i;
+    }
+  }
+  TORCH_CHECK(false, "bten::", schema.name(), ": its derivative names `", name,
+              "`, which is no argument and no result");
+}
+
 Tensor times(const Tensor& a, const c10::IValue& b) {
   if (b.isTensor()) return call("mul.Tensor", a, b);
   return is_one(b.toScalar()) ? a : call("mul.Scalar", a, b);

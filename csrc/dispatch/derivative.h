@@ -21,7 +21,8 @@ class AutogradContext {
     bool is_column_major;
   };
 
-  // Any argument but a tensor that the formula did not ask to read. "result" is the result.
+  // Any argument but a tensor that the formula did not ask to read. The results are "result",
+  // "result1" and so on.
   const c10::IValue& operator[](std::string_view name) const { return values[position(name)]; }
   const at::Tensor& tensor(std::string_view name) const { return (*this)[name].toTensor(); }
   at::Scalar scalar(std::string_view name) const { return (*this)[name].toScalar(); }
@@ -38,17 +39,16 @@ class AutogradContext {
     return tangents[position(name)].toTensor();
   }
 
-  size_t position(std::string_view name) const {
-    return name == "result" ? schema->arguments().size()
-                            : schema->argumentIndexWithName(name).value();
-  }
+  size_t position(std::string_view name) const { return position_in(*schema, name); }
+  // The results follow the arguments. Raises for a name that is neither.
+  static size_t position_in(const c10::FunctionSchema& schema, std::string_view name);
 
   const c10::FunctionSchema* schema;
   const std::vector<std::vector<Shape>>* shapes;
   torch::jit::Stack values, tangents;
 };
 
-// Where a formula names an argument that an overload lacks or takes as a Scalar, it is skipped.
+// Where an overload takes the argument as a Scalar, the formula is skipped.
 struct Gradient {
   std::string_view of;
   std::vector<std::string_view> reads;  // the tensors to keep for it
@@ -56,11 +56,25 @@ struct Gradient {
   c10::IValue (*formula)(const AutogradContext& call, const at::Tensor& grad);
 };
 
+// The operator is linear in the arguments that have gradients, so it is applied to their tangents.
+inline constexpr struct Linear {
+} kLinear;
+
+// NOLINTBEGIN(google-explicit-constructor)
+struct Tangent {
+  // It can read the results, unless the operator has an in-place form.
+  using Formula = at::Tensor (*)(const AutogradContext& call);
+  Tangent(Formula formula) : formula(formula) {}
+  Tangent(Linear) {}
+
+  Formula formula = nullptr;
+};
+// NOLINTEND(google-explicit-constructor)
+
+// Of the first result. Any others, such as the positions beside maxima, have to be integers.
 struct Derivative {
   std::vector<Gradient> gradients;
-  // The result's tangent, from the arguments alone. Null if the operator is linear in those that
-  // have gradients: it is then applied to their tangents.
-  at::Tensor (*tangent)(const AutogradContext& call) = nullptr;
+  Tangent tangent;
 };
 
 inline c10::IValue unchanged(const AutogradContext&, const at::Tensor& grad) {

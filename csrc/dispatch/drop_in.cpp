@@ -1,4 +1,4 @@
-// The drop-in: replaces aten's device kernels, below autograd, by way of dispatch/aten_overrides.h.
+// The drop-in: replaces aten's device kernels, below autograd, as the operators' declarations say.
 // Destroying the library that holds the replacements brings the originals back.
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
@@ -6,11 +6,12 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <unordered_map>
 
 #include "dispatch/arguments.h"
-#include "dispatch/aten_overrides.h"
 #include "dispatch/call.h"
 #include "dispatch/out_argument.h"
+#include "dispatch/registry.h"
 #include "dispatch/storage.h"
 #include "ops/common/op_context.h"
 
@@ -43,7 +44,27 @@ bool has_plain_tensors(std::span<const c10::IValue> arguments) {
   return plain;
 }
 
-// The kernel of aten's that a route replaces. A thread may still be running the one before.
+// The errors of bten's after which aten had an answer, which the tests take for faults.
+class HiddenErrors {
+ public:
+  void add(const std::string& message) {
+    const std::lock_guard lock(mutex_);
+    ++count_;
+    last_ = message;
+  }
+
+  std::tuple<int64_t, std::string> count_and_last() {
+    const std::lock_guard lock(mutex_);
+    return {count_, last_};
+  }
+
+ private:
+  std::mutex mutex_;
+  int64_t count_ = 0;
+  std::string last_;
+} hidden_errors;
+
+// The kernel of aten's that is replaced. A thread may still be running the one before.
 class Original {
  public:
   void set(c10::SafeKernelFunction kernel) {
@@ -63,83 +84,150 @@ class Original {
   mutable std::atomic<int> running_ = 0;
 };
 
-// One route on one device.
+// Stands in for one of aten's overloads on one device.
 class OverrideKernel {
  public:
-  OverrideKernel(const Route& route, DispatchKey key)
-      : route_(route),
+  OverrideKernel(const Declared& op, const AtenOverride& row, const c10::OperatorHandle& aten,
+                 DispatchKey key)
+      : name_(op.overrides.name),
+        accepts_(row.accepts),
+        rewrite_(row.rewrite),
         key_(key),
-        aten_(find_operator("aten", route.aten)),
-        bten_(find_operator("bten", route.bten)) {}
+        aten_(aten),
+        outs_(out_count(aten.schema())),
+        bten_(find_operator("bten", form_for(op))) {
+    if (outs_ == 1 && op.out.empty() && !op.in_place.empty()) {
+      in_place_ = find_operator("bten", twin_of(op.in_place));
+    }
+  }
+
+  const std::string& name() const { return name_; }
 
   // Call while aten's kernel is in place.
   void remember_original() { original_.set(aten_.getComputedKernelForDispatchKey(key_)); }
 
   void operator()(c10::DispatchKeySet keys, Stack* stack) const {
-    const std::span<c10::IValue> arguments = arguments_of(aten_, *stack);
-    std::optional<c10::IValue> result;
+    const Arguments arguments = arguments_of(aten_, *stack);
     const bool wanted = !bypassed && (insists || !on_standby.load(std::memory_order_relaxed));
-    if (wanted && (route_.accepts == nullptr || route_.accepts(arguments))) {
-      result = try_bten(arguments);
+    if (!wanted || (accepts_ != nullptr && !accepts_(arguments))) {
+      return original_(aten_, keys, stack);
     }
-    if (!result) return original_(aten_, keys, stack);
-    ++rerouted_calls;
-    torch::jit::drop(*stack, arguments.size());
-    stack->push_back(*std::move(result));
-  }
-
- private:
-  std::optional<c10::IValue> try_bten(std::span<const c10::IValue> arguments) const {
-    const bool has_out = aten_.schema().arguments().back().is_out();
-    Stack stack(arguments.begin(), arguments.end());
+    Stack results(arguments.begin(), arguments.end());
+    std::optional<std::string> error;
+    bool is_done = false;
     try {
-      if (route_.rewrite != nullptr) route_.rewrite(stack);
-      if (!has_plain_tensors(stack)) return std::nullopt;
-      stack.resize(bten_.schema().arguments().size());
-      const auto run = [&] { bten_.redispatchBoxed(c10::DispatchKeySet(key_), &stack); };
-      if (has_out && !bten_.schema().is_mutable()) {
-        const Tensor& out = arguments.back().toTensor();
-        const OutOffer offer(out, stack);
-        run();
-        if (!deliver(route_.name.c_str(), std::move(stack.front()).toTensor(), out)) {
-          return std::nullopt;
-        }
-      } else {
-        run();
-      }
+      is_done = run_bten(arguments, results);
     } catch (const c10::NotImplementedError&) {
-      return std::nullopt;
-    } catch (const c10::Error&) {
+      is_done = false;
+    } catch (const c10::Error& refusal) {
       // aten has the last word on an error, unless it could write something before raising, or
       // would read a freed storage.
       if (aten_.schema().is_mutable()) throw;
       check_storages(aten_.schema(), arguments);
-      return std::nullopt;
+      error = refusal.msg();
     }
-    if (has_out) return arguments.back();
-    return stack.empty() ? arguments.front() : std::move(stack.front());
+    if (!is_done) {
+      original_(aten_, keys, stack);
+      if (error) hidden_errors.add(*error);
+      return;
+    }
+    ++rerouted_calls;
+    torch::jit::drop(*stack, arguments.size());
+    for (c10::IValue& result : results) stack->push_back(std::move(result));
   }
 
-  const Route& route_;
+ private:
+  std::string form_for(const Declared& op) const {
+    if (outs_ != 0) return op.out.empty() ? op.name : twin_of(op.out);
+    return aten_.schema().is_mutable() ? twin_of(op.in_place) : op.name;
+  }
+
+  void run(const c10::OperatorHandle& op, Stack& stack) const {
+    stack.resize(op.schema().arguments().size());
+    op.redispatchBoxed(c10::DispatchKeySet(key_), &stack);
+  }
+
+  // `stack` comes as a copy of `arguments`, and leaves as aten's results. False to leave the call
+  // to aten after all.
+  bool run_bten(Arguments arguments, Stack& stack) const {
+    if (rewrite_ != nullptr) rewrite_(stack);
+    if (!has_plain_tensors(stack)) return false;
+    if (!aten_.schema().is_mutable()) {
+      run(bten_, stack);
+      return true;
+    }
+    const Arguments written = written_results(aten_.schema(), arguments);
+    if (bten_.schema().is_mutable()) {
+      run(bten_, stack);
+    } else if (in_place_ && written[0].toTensor().is_same(arguments[0].toTensor())) {
+      run(*in_place_, stack);
+    } else if (!run_into(written, stack)) {
+      return false;
+    }
+    stack.assign(written.begin(), written.end());
+    return true;
+  }
+
+  bool run_into(Arguments outs, Stack& stack) const {
+    std::optional<OutOffer> offer;
+    if (outs_ == 1) offer.emplace(outs[0].toTensor(), Arguments(stack).first(stack.size() - 1));
+    run(bten_, stack);
+    for (size_t i = 0; i < outs_; ++i) {
+      if (!can_deliver(stack[i].toTensor(), outs[i].toTensor())) return false;
+    }
+    for (size_t i = 0; i < outs_; ++i) {
+      deliver(name_.c_str(), stack[i].toTensor(), outs[i].toTensor());
+    }
+    return true;
+  }
+
+  std::string name_;
+  AtenOverride::Accepts accepts_;
+  AtenOverride::Rewrite rewrite_;
   DispatchKey key_;
-  c10::OperatorHandle aten_, bten_;
+  c10::OperatorHandle aten_;
+  size_t outs_;
+  c10::OperatorHandle bten_;
+  std::optional<c10::OperatorHandle> in_place_;  // for an `out` that is `self`
   Original original_;
 };
 
-// The kernels hold no state of their own, so that one which another thread is still running
-// outlives its removal.
-constexpr size_t kMostRoutes = 128, kDevices = 2;
-std::array<OverrideKernel*, kMostRoutes * kDevices> detours;
+using OverrideKernels = std::unordered_map<c10::OperatorHandle, OverrideKernel>;
 
-template <size_t Slot>
-void take_detour(const c10::OperatorHandle&, c10::DispatchKeySet keys, Stack* stack) {
-  (*detours[Slot])(keys, stack);
+// They are never destroyed, and what is registered holds no state. So a kernel that another thread
+// is still running outlives its removal.
+template <DispatchKey Key>
+OverrideKernels& kernels_on() {
+  static OverrideKernels& kernels = *[] {
+    auto* all = new OverrideKernels;
+    for (const Declared& op : declared()) {
+      for (const AtenOverride& row : op.overrides.rows) {
+        for (const std::string& overload : row.overloads) {
+          const c10::OperatorHandle aten = find_operator("aten", overload);
+          const bool is_new = all->try_emplace(aten, op, row, aten, Key).second;
+          TORCH_CHECK(is_new, "bten: two operators override aten::", overload);
+        }
+      }
+    }
+    return all;
+  }();
+  return kernels;
 }
 
-template <size_t... Slot>
-torch::CppFunction kernel_for(size_t slot, std::index_sequence<Slot...>) {
-  constexpr std::array kKernels{&torch::CppFunction::makeFromBoxedFunction<take_detour<Slot>>...};
-  return kKernels.at(slot)();
+template <DispatchKey Key>
+void run_override(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  kernels_on<Key>().find(op)->second(keys, stack);
+}
+
+template <DispatchKey Key>
+void install(torch::Library& library, const std::vector<std::string>& names) {
+  for (auto& [aten, kernel] : kernels_on<Key>()) {
+    if (std::ranges::count(names, kernel.name()) == 0) continue;
+    kernel.remember_original();
+    library.impl(
+        c10::toString(aten.operator_name()).c_str(),
+        torch::dispatch(Key, torch::CppFunction::makeFromBoxedFunction<run_override<Key>>()));
+  }
 }
 
 // torch warns, once, that a kernel is being overridden.
@@ -164,38 +252,18 @@ void reroute(const std::vector<std::string>& names, const std::vector<std::strin
   library.reset();
   on_standby = standby;
   library.emplace(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
-  for (size_t slot = 0; slot < routes().size() * kDevices; ++slot) {
-    const Route& route = routes()[slot / kDevices];
-    const bool is_cpu = slot % kDevices == 0;
-    if (std::ranges::count(names, route.name) == 0 ||
-        std::ranges::count(devices, is_cpu ? "cpu" : "cuda") == 0)
-      continue;
-    const DispatchKey key = is_cpu ? DispatchKey::CPU : DispatchKey::CUDA;
-    OverrideKernel*& detour = detours.at(slot);
-    if (detour == nullptr) detour = new OverrideKernel(route, key);
-    detour->remember_original();
-    library->impl(
-        route.aten.c_str(),
-        torch::dispatch(key, kernel_for(slot, std::make_index_sequence<detours.size()>{})));
-  }
-}
-
-c10::Dict<std::string, c10::List<std::string>> overloads_by_name() {
-  c10::Dict<std::string, c10::List<std::string>> overloads;
-  for (const Route& route : routes()) {
-    overloads.insert(route.name, c10::List<std::string>()).first->value().push_back(route.aten);
-  }
-  return overloads;
+  if (std::ranges::count(devices, "cpu") != 0) install<DispatchKey::CPU>(*library, names);
+  if (std::ranges::count(devices, "cuda") != 0) install<DispatchKey::CUDA>(*library, names);
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  library.def("_routes() -> Dict(str, str[])", overloads_by_name);
   library.def("_reroute(str[] names, str[] devices, bool standby=False) -> ()", reroute);
   library.def("_insist(bool on) -> bool", [](bool on) { return std::exchange(insists, on); });
   library.def("_bypass(bool on) -> bool", [](bool on) { return std::exchange(bypassed, on); });
   library.def("_rerouted_calls() -> int", [] { return rerouted_calls; });
+  library.def("_hidden_errors() -> (int, str)", [] { return hidden_errors.count_and_last(); });
 }
 
 }  // namespace bten::ops

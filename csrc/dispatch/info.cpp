@@ -1,6 +1,7 @@
 // What the Python package asks of the library about itself.
 #include <torch/library.h>
 
+#include "dispatch/registry.h"
 #include "ops/common/op_context.h"
 #include "runtime/instruction_sets.h"
 
@@ -40,9 +41,31 @@ Tensor accumulate_like(ScalarType type, std::string_view device_type) {
   return context.allocate({}, scalar_type_of(accumulator));
 }
 
+// The fields of python/bten/_declarations.py.
+c10::List<c10::Dict<std::string, std::string>> declarations() {
+  c10::List<c10::Dict<std::string, std::string>> list;
+  for (const Declared& op : declared()) {
+    std::string overridden;
+    for (const AtenOverride& row : op.overrides.rows) {
+      for (const std::string& overload : row.overloads) overridden += overload + " ";
+    }
+    c10::Dict<std::string, std::string> fields;
+    fields.insert("namespace", op.space);
+    fields.insert("name", op.name);
+    fields.insert("in_place", op.in_place);
+    fields.insert("out", op.out);
+    fields.insert("batching", op.batching);
+    fields.insert("rerouted_as", op.overrides.name);
+    fields.insert("overrides", overridden);
+    list.push_back(std::move(fields));
+  }
+  return list;
+}
+
 }  // namespace
 
 TORCH_LIBRARY(bten, library) {
+  library.def("_declarations() -> Dict(str, str)[]", declarations);
   library.def("_cpu_isa() -> str", [] { return cpu::chosen_instruction_set().name; });
   library.def("_supported_cpu_isas() -> str[]", supported_cpu_isas);
   library.def("_has_cuda() -> bool", has_cuda);

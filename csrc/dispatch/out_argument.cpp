@@ -3,6 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 
 #include "dispatch/arguments.h"
+#include "dispatch/aten_overrides.h"
 #include "dispatch/storage.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
@@ -14,6 +15,14 @@ namespace bten::ops {
 namespace {
 
 thread_local const Tensor* offered_out = nullptr;
+
+bool meets_any(const Tensor& out, Arguments inputs) {
+  bool meets = false;
+  for (const c10::IValue& value : inputs) {
+    for_each_tensor(value, [&](const Tensor& input) { meets |= spans_meet(out, input); });
+  }
+  return meets;
+}
 
 // An `out` with no memory yet takes over the result's, where resizing would allocate it again.
 bool take_memory(const Tensor& out, const Tensor& result) {
@@ -31,12 +40,8 @@ bool take_memory(const Tensor& out, const Tensor& result) {
 
 }  // namespace
 
-bool meets_any(const Tensor& out, std::span<const c10::IValue> inputs) {
-  bool meets = false;
-  for (const c10::IValue& value : inputs) {
-    for_each_tensor(value, [&](const Tensor& input) { meets |= spans_meet(out, input); });
-  }
-  return meets;
+bool is_apart_from_out(Arguments arguments) {
+  return !meets_any(arguments.back().toTensor(), arguments.first(arguments.size() - 1));
 }
 
 OutOffer::OutOffer(const Tensor& out, std::span<const c10::IValue> inputs) {
@@ -63,18 +68,17 @@ Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, ScalarType type
   return allocate_result(context, sizes, contiguous_strides(sizes), type);
 }
 
-bool deliver(const char* name, const Tensor& result, const Tensor& out) {
-  if (result.is_same(out)) return true;
-  if (out.scalar_type() != result.scalar_type() || out.device() != result.device() ||
-      at::has_internal_overlap(out) == at::MemOverlap::Yes) {
-    return false;
-  }
-  if (out.sizes() != result.sizes() && take_memory(out, result)) return true;
+bool can_deliver(const Tensor& result, const Tensor& out) {
+  return out.scalar_type() == result.scalar_type() && out.device() == result.device() &&
+         at::has_internal_overlap(out) != at::MemOverlap::Yes;
+}
+
+void deliver(const char* name, const Tensor& result, const Tensor& out) {
+  if (result.is_same(out) || (out.sizes() != result.sizes() && take_memory(out, result))) return;
   OpContext context(name, out);
   resize_output(out, result.sym_sizes(), result.sym_strides());
   check_writable(context, out, IfExpanded::Refuse);
   copy_into(context, out, result);
-  return true;
 }
 
 }  // namespace bten::ops

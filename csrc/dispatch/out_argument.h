@@ -9,9 +9,6 @@
 
 namespace bten::ops {
 
-// Whether writing to `out` could change a tensor among `inputs`.
-bool meets_any(const Tensor& out, std::span<const c10::IValue> inputs);
-
 // While it lives, the operator that this thread runs next may put its result straight into `out`,
 // if that has the right layout and no input lies in it.
 class OutOffer {
@@ -28,8 +25,10 @@ Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, SymIntArrayRef 
                        ScalarType type);
 Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, ScalarType type);
 
-// Makes `out` hold `result`, which is new or is `out`. False if it cannot, which aten then
-// explains.
-bool deliver(const char* name, const Tensor& result, const Tensor& out);
+// If not, it is for aten to convert the result or to explain.
+bool can_deliver(const Tensor& result, const Tensor& out);
+
+// Makes `out` hold `result`, which is new or is `out`.
+void deliver(const char* name, const Tensor& result, const Tensor& out);
 
 }  // namespace bten::ops

@@ -1,3 +1,5 @@
+// Gives a declared operator a kernel for every dispatch key.
+//
 // torch.compile cannot trace a custom kernel that returns the tensor it wrote to. So an operator
 // that writes is a composite over a private twin, `_write_<name>`, that returns nothing and
 // has the kernels.
@@ -7,6 +9,7 @@
 
 #include "dispatch/arguments.h"
 #include "dispatch/autograd.h"
+#include "dispatch/declaration.h"
 #include "dispatch/storage.h"
 
 namespace bten::ops {
@@ -17,65 +20,86 @@ using c10::DispatchKey;
 using torch::CppFunction;
 using torch::jit::Stack;
 
-std::string with_overload(const std::string& name, const c10::FunctionSchema& schema) {
-  return schema.overload_name().empty() ? name : name + "." + schema.overload_name();
+std::vector<Declared>& declared_so_far() {
+  static std::vector<Declared> all;
+  return all;
 }
 
-// The argument that an operator writes to and returns.
-size_t result_position(const c10::FunctionSchema& schema) {
-  return schema.arguments().back().is_out() ? schema.arguments().size() - 1 : 0;
+std::string name_in(const std::string& schema) {
+  return schema.substr(0, schema.find('('));
+}
+
+std::string in_place_schema(std::string schema) {
+  schema.replace(schema.find("(Tensor self"), std::strlen("(Tensor"), "(Tensor(a!)");
+  schema.insert(schema.find_first_of(".("), "_");
+  return schema + "(a!)";
+}
+
+std::string out_schema(const std::string& schema, const std::string& overload) {
+  const size_t open = schema.find('('), close = schema.rfind(") -> ");
+  const std::string inputs = schema.substr(open, close - open);
+  return schema.substr(0, schema.find_first_of(".(")) + "." + overload + inputs +
+         (inputs.find('*') == std::string::npos ? ", *" : "") + ", Tensor(a!) out) -> Tensor(a!)";
 }
 
 // torch.compile warns of a writing operator that has an argument named `self`.
 c10::FunctionSchema without_self(const c10::FunctionSchema& schema) {
   std::vector<c10::Argument> arguments = schema.arguments();
-  c10::Argument& self = arguments.front();
-  const c10::AliasInfo* alias = self.alias_info();
-  self = c10::Argument("input", self.type(), std::nullopt, std::nullopt, false,
-                       alias != nullptr ? std::optional(*alias) : std::nullopt);
+  for (c10::Argument& argument : arguments) {
+    if (argument.name() != "self") continue;
+    const c10::AliasInfo* alias = argument.alias_info();
+    argument = c10::Argument("input", argument.type(), std::nullopt, std::nullopt, false,
+                             alias != nullptr ? std::optional(*alias) : std::nullopt);
+  }
   return schema.cloneWithArguments(std::move(arguments));
 }
+
+class CallFunction final : public c10::OperatorKernel {
+ public:
+  explicit CallFunction(const Form& form)
+      : function_(form.function), reads_memory_(form.kind != Form::Composite) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+    if (reads_memory_) check_storages(op.schema(), arguments_of(op, *stack));
+    function_.callBoxed(op, keys, stack);
+  }
+
+ private:
+  c10::KernelFunction function_;
+  bool reads_memory_;
+};
 
 class CallTwin final : public c10::OperatorKernel {
  public:
   explicit CallTwin(const c10::OperatorHandle& twin) : twin_(twin) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
-    c10::IValue result = arguments_of(op, *stack)[result_position(op.schema())];
+    const auto written = written_results(op.schema(), arguments_of(op, *stack));
+    c10::SmallVector<c10::IValue, 2> results(written.begin(),
+                                             written.begin() + std::ssize(op.schema().returns()));
     twin_.callBoxed(stack);
-    if (!op.schema().returns().empty()) stack->push_back(std::move(result));
+    for (c10::IValue& result : results) stack->push_back(std::move(result));
   }
 
  private:
   c10::OperatorHandle twin_;
 };
 
-class DeviceKernel final : public c10::OperatorKernel {
- public:
-  explicit DeviceKernel(c10::KernelFunction driver) : driver_(std::move(driver)) {}
-
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-    check_storages(op.schema(), arguments_of(op, *stack));
-    driver_.callBoxed(op, keys, stack);
-  }
-
- private:
-  c10::KernelFunction driver_;
-};
-
-// Like aten, this counts the main output alone as modified.
+// Like aten, this counts only the results as modified.
 void bump_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
-  const c10::IValue written = arguments_of(op, *stack)[result_position(op.schema())];
-  for_each_tensor(written, [](const at::Tensor& tensor) {
-    // This throws for an inference tensor outside inference mode, and should before the write.
-    if (tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
-  });
+  c10::SmallVector<at::Tensor, 2> written;
+  for (const c10::IValue& value : written_results(op.schema(), arguments_of(op, *stack))) {
+    for_each_tensor(value, [&](const at::Tensor& tensor) {
+      // This throws for an inference tensor outside inference mode, and should before the write.
+      if (tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
+      written.push_back(tensor);
+    });
+  }
   {
     const at::AutoDispatchBelowADInplaceOrView guard;
     op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
   }
-  for_each_tensor(written,
-                  [](const at::Tensor& tensor) { tensor.unsafeGetTensorImpl()->bump_version(); });
+  for (const at::Tensor& tensor : written) tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 // torch's own fallback for conjugate and negative views needs a returned tensor to copy back, and
@@ -100,78 +124,146 @@ void resolve_views(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* st
   }
 }
 
-void register_kernels(torch::Library& library, const c10::FunctionSchema& schema,
-                      const std::string& functional, const Driver& driver, const Traits& traits) {
-  const std::string name = with_overload(schema.name(), schema);
-  const auto add = [&](DispatchKey key, CppFunction kernel) {
-    library.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
-  };
-  const auto difference =
-      c10::findSchemaDifferences(schema.cloneWithRealTypes(driver.kernel.isValidSymUnboxed()),
-                                 driver.signature.cloneWithRealTypes());
-  TORCH_CHECK(!difference, "bten::", name, ": the driver does not fit the schema: ", *difference);
-  for (const DispatchKey key : {DispatchKey::CPU, DispatchKey::CUDA, DispatchKey::Meta}) {
-    if (key == DispatchKey::Meta && traits.size_depends_on_data) continue;
-    add(key, CppFunction::makeFromBoxedFunctor(std::make_unique<DeviceKernel>(driver.kernel)));
+// Registers one form of an operator.
+class Registrar {
+ public:
+  Registrar(torch::Library& library, const Declaration& declaration, const Form& form,
+            const std::string& schema)
+      : library_(library),
+        declaration_(declaration),
+        form_(form),
+        schema_(torch::schema(schema.c_str())),
+        name_(name_in(schema)) {}
+
+  void run() {
+    define(schema_);
+    if (form_.kind == Form::Composite) {
+      add_composite();
+    } else if (schema_.is_mutable()) {
+      add_writer();
+    } else {
+      add_kernels(name_, schema_);
+    }
+    if (schema_.is_mutable()) return;
+    for (const auto& [device, policy] : {std::pair{c10::kCPU, declaration_.autocast.cpu},
+                                         std::pair{c10::kCUDA, declaration_.autocast.cuda}}) {
+      if (policy != Autocast::None) library_.impl(name_.c_str(), autocast_kernel(device, policy));
+    }
   }
-  add(DispatchKey::Conjugate, CppFunction::makeFromBoxedFunction<resolve_views>());
-  add(DispatchKey::Negative, CppFunction::makeFromBoxedFunction<resolve_views>());
-  add(DispatchKey::Autograd, traits.derivative != nullptr
-                                 ? autograd_kernel(schema, functional, *traits.derivative)
-                                 : CppFunction::makeFallthrough());
-  if (schema.is_mutable()) {
-    add(DispatchKey::ADInplaceOrView, CppFunction::makeFromBoxedFunction<bump_version>());
+
+ private:
+  static constexpr DispatchKey kCompositeKeys[] = {DispatchKey::CompositeImplicitAutograd,
+                                                   DispatchKey::FuncTorchBatchedDecomposition};
+  static constexpr DispatchKey kLazyViewKeys[] = {DispatchKey::Conjugate, DispatchKey::Negative};
+
+  void define(c10::FunctionSchema schema) {
+    std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
+    if (form_.kind == Form::SizedByData) tags.push_back(at::Tag::dynamic_output_shape);
+    library_.def(std::move(schema), std::as_const(tags));
   }
-  for (const auto& [device, policy] :
-       {std::pair{c10::kCPU, traits.cpu_autocast}, std::pair{c10::kCUDA, traits.cuda_autocast}}) {
-    if (policy != Autocast::None) library.impl(name.c_str(), autocast_kernel(device, policy));
+
+  void add(const std::string& name, DispatchKey key, CppFunction kernel) {
+    library_.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
   }
+
+  CppFunction function_for(const c10::FunctionSchema& schema) const {
+    const auto difference =
+        c10::findSchemaDifferences(schema.cloneWithRealTypes(form_.function.isValidSymUnboxed()),
+                                   form_.signature.cloneWithRealTypes());
+    TORCH_CHECK(!difference, "bten::", name_, ": the function does not fit the schema. ",
+                *difference);
+    return CppFunction::makeFromBoxedFunctor(std::make_unique<CallFunction>(form_));
+  }
+
+  void add_composite() {
+    for (const DispatchKey key : kCompositeKeys) add(name_, key, function_for(schema_));
+    if (schema_.returns().front().alias_info() == nullptr) return;
+    // A view keeps the conjugate and negative bits.
+    for (const DispatchKey key : kLazyViewKeys) add(name_, key, CppFunction::makeFallthrough());
+  }
+
+  void add_writer() {
+    const std::string name = twin_of(name_);
+    const c10::FunctionSchema twin =
+        schema_.cloneWithName(twin_of(schema_.name()), schema_.overload_name())
+            .cloneWithReturns({});
+    define(without_self(twin));
+    add_kernels(name, twin);
+    add(name, DispatchKey::ADInplaceOrView, CppFunction::makeFromBoxedFunction<bump_version>());
+    for (const DispatchKey key : kCompositeKeys) {
+      auto forward = std::make_unique<CallTwin>(find_operator("bten", name));
+      add(name_, key, CppFunction::makeFromBoxedFunctor(std::move(forward)));
+    }
+  }
+
+  void add_kernels(const std::string& name, const c10::FunctionSchema& schema) {
+    add(name, DispatchKey::CPU, function_for(schema));
+    add(name, DispatchKey::CUDA, function_for(schema));
+    if (form_.kind != Form::SizedByData) add(name, DispatchKey::Meta, function_for(schema));
+    for (const DispatchKey key : kLazyViewKeys) {
+      add(name, key, CppFunction::makeFromBoxedFunction<resolve_views>());
+    }
+    const Derivative* derivative = declaration_.autograd.derivative;
+    add(name, DispatchKey::Autograd,
+        derivative != nullptr
+            ? autograd_kernel(schema, name_in(declaration_.form.schema), *derivative)
+            : CppFunction::makeFallthrough());
+  }
+
+  torch::Library& library_;
+  const Declaration& declaration_;
+  const Form& form_;
+  c10::FunctionSchema schema_;
+  std::string name_;
+};
+
+void check_consistent(const Declaration& declaration) {
+  const bool is_composite = declaration.form.kind == Form::Composite;
+  TORCH_CHECK(declaration.autograd.is_inherited == is_composite &&
+                  declaration.batching.name.empty() == is_composite,
+              "bten::", name_in(declaration.form.schema),
+              ": kFromItsCalls is for the derivative and the batching rule of a composite, and for "
+              "nothing else");
+}
+
+// Returns the variant's name.
+std::string add_variant(torch::Library& library, const Declaration& declaration, const Form& form,
+                        const std::string& derived_schema) {
+  const bool is_given = form.schema.find('(') != std::string::npos;
+  const std::string& schema = is_given ? form.schema : derived_schema;
+  Registrar(library, declaration, form, schema).run();
+  return name_in(schema);
 }
 
 }  // namespace
 
-c10::OperatorHandle find_operator(std::string_view space, std::string_view name) {
-  const size_t dot = std::min(name.find('.'), name.size());
-  const std::string base = std::string(space).append("::").append(name.substr(0, dot));
-  const std::string overload(name.substr(std::min(dot + 1, name.size())));
-  return c10::Dispatcher::singleton().findSchemaOrThrow(base.c_str(), overload.c_str());
+const std::vector<Declared>& declared() {
+  return declared_so_far();
 }
 
-at::Tensor call_with(std::string_view name, Stack arguments) {
-  const c10::OperatorHandle op = find_operator("bten", name);
-  for (const c10::Argument& missing :
-       c10::ArrayRef(op.schema().arguments()).slice(arguments.size())) {
-    arguments.push_back(missing.default_value().value_or(c10::IValue()));
-  }
-  op.callBoxed(arguments);
-  return arguments.empty() ? at::Tensor() : std::move(arguments.front()).toTensor();
+std::string twin_of(const std::string& name) {
+  return "_write_" + name.substr(name.find_first_not_of('_'));
 }
 
-void define_with(torch::Library& library, const std::string& text, const Driver& driver,
-                 const Traits& traits) {
-  const c10::FunctionSchema schema = torch::schema(text.c_str());
-  std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
-  if (traits.size_depends_on_data) tags.push_back(at::Tag::dynamic_output_shape);
-  library.def(c10::FunctionSchema(schema), std::as_const(tags));
+void declare(torch::Library& library, const std::vector<Declaration>& overloads) {
+  for (const Declaration& declaration : overloads) {
+    check_consistent(declaration);
+    Registrar(library, declaration, declaration.form, declaration.form.schema).run();
+  }
+  for (const Declaration& declaration : overloads) {
+    const std::string& schema = declaration.form.schema;
+    const std::string name = name_in(schema);
+    const auto& [in_place, out] = declaration.variants;
+    declared_so_far().push_back(
+        {std::string(*library._resolve(name.c_str()).getNamespace()), name,
+         in_place ? add_variant(library, declaration, *in_place, in_place_schema(schema)) : "",
+         out ? add_variant(library, declaration, *out, out_schema(schema, out->schema)) : "",
+         declaration.batching.name, declaration.overrides});
+  }
+}
 
-  const std::string& name = schema.name();
-  const std::string functional =
-      with_overload(name.substr(0, name.find_last_not_of('_') + 1), schema);
-  if (!schema.is_mutable()) {
-    return register_kernels(library, schema, functional, driver, traits);
-  }
-  const std::string twin_name = "_write_" + name.substr(name.find_first_not_of('_'));
-  const c10::FunctionSchema twin =
-      schema.cloneWithName(twin_name, schema.overload_name()).cloneWithReturns({});
-  library.def(without_self(twin), std::as_const(tags));
-  register_kernels(library, twin, functional, driver, traits);
-  for (const DispatchKey key :
-       {DispatchKey::CompositeImplicitAutograd, DispatchKey::FuncTorchBatchedDecomposition}) {
-    auto forward =
-        std::make_unique<CallTwin>(find_operator("bten", with_overload(twin_name, twin)));
-    library.impl(with_overload(name, schema).c_str(),
-                 torch::dispatch(key, CppFunction::makeFromBoxedFunctor(std::move(forward))));
-  }
+void declare(torch::Library& library, const Declaration& declaration) {
+  declare(library, std::vector{declaration});
 }
 
 }  // namespace bten::ops

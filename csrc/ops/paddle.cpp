@@ -7,7 +7,7 @@
 
 #include "core/values.h"
 #include "dispatch/call.h"
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/shapes.h"
 
@@ -239,35 +239,43 @@ Tensor sum(const Tensor& x, at::IntArrayRef dims, bool keep_dim, bool reduce_all
 
 TORCH_LIBRARY(bten_paddle, library) {
   const std::string binary = "(Tensor x, Tensor y, int axis=-1) -> Tensor";
-  define_composite<add>(library, "add" + binary);
-  define_composite<subtract>(library, "subtract" + binary);
-  define_composite<multiply>(library, "multiply" + binary);
-  define_composite<divide>(library, "divide" + binary);
-  define_composite<scale>(
+  declare(library, only_calls_others(composite<add>("add" + binary)));
+  declare(library, only_calls_others(composite<subtract>("subtract" + binary)));
+  declare(library, only_calls_others(composite<multiply>("multiply" + binary)));
+  declare(library, only_calls_others(composite<divide>("divide" + binary)));
+  declare(
       library,
-      "scale(Tensor x, Scalar scale=1, Scalar bias=0, bool bias_after_scale=True) -> Tensor");
-  define_composite<cast>(library, "cast(Tensor x, ScalarType out_dtype) -> Tensor");
-  define_composite<conj>(library, "conj(Tensor x) -> Tensor");
-  define_composite<concat>(library, "concat(Tensor[] x, int axis=0) -> Tensor");
-  define_composite<dot>(library, "dot(Tensor x, Tensor y) -> Tensor");
-  define_composite<matmul>(
+      only_calls_others(composite<scale>(
+          "scale(Tensor x, Scalar scale=1, Scalar bias=0, bool bias_after_scale=True) -> Tensor")));
+  declare(library,
+          only_calls_others(composite<cast>("cast(Tensor x, ScalarType out_dtype) -> Tensor")));
+  declare(library, only_calls_others(composite<conj>("conj(Tensor x) -> Tensor")));
+  declare(library,
+          only_calls_others(composite<concat>("concat(Tensor[] x, int axis=0) -> Tensor")));
+  declare(library, only_calls_others(composite<dot>("dot(Tensor x, Tensor y) -> Tensor")));
+  declare(
       library,
-      "matmul(Tensor x, Tensor y, bool transpose_x=False, bool transpose_y=False) -> Tensor");
-  define_composite<flatten>(
-      library, "flatten(Tensor(a) x, int start_axis=0, int stop_axis=-1) -> Tensor(a)");
-  define_composite<reshape>(library, "reshape(Tensor(a) x, SymInt[] shape) -> Tensor(a)");
+      only_calls_others(composite<matmul>(
+          "matmul(Tensor x, Tensor y, bool transpose_x=False, bool transpose_y=False) -> Tensor")));
+  declare(library, only_calls_others(composite<flatten>(
+                       "flatten(Tensor(a) x, int start_axis=0, int stop_axis=-1) -> Tensor(a)")));
+  declare(library, only_calls_others(
+                       composite<reshape>("reshape(Tensor(a) x, SymInt[] shape) -> Tensor(a)")));
 
   const std::string placement = "ScalarType? dtype=None, Device? device=None) -> Tensor";
-  define_composite<empty>(library, "empty(SymInt[] shape, " + placement);
-  define_composite<full>(library, "full(SymInt[] shape, Scalar value, " + placement);
-  define_composite<empty_like>(library, "empty_like(Tensor x, ScalarType? dtype=None) -> Tensor");
-  define_composite<full_like>(
-      library, "full_like(Tensor x, Scalar value, ScalarType? dtype=None) -> Tensor");
+  declare(library, only_calls_others(composite<empty>("empty(SymInt[] shape, " + placement)));
+  declare(library,
+          only_calls_others(composite<full>("full(SymInt[] shape, Scalar value, " + placement)));
+  declare(library, only_calls_others(composite<empty_like>(
+                       "empty_like(Tensor x, ScalarType? dtype=None) -> Tensor")));
+  declare(library, only_calls_others(composite<full_like>(
+                       "full_like(Tensor x, Scalar value, ScalarType? dtype=None) -> Tensor")));
 
   const std::string reduction =
       "(Tensor x, int[] dims=[], bool keep_dim=False, bool reduce_all=False";
-  define_composite<mean>(library, "mean" + reduction + ") -> Tensor");
-  define_composite<sum>(library, "sum" + reduction + ", ScalarType? out_dtype=None) -> Tensor");
+  declare(library, only_calls_others(composite<mean>("mean" + reduction + ") -> Tensor")));
+  declare(library, only_calls_others(composite<sum>("sum" + reduction +
+                                                    ", ScalarType? out_dtype=None) -> Tensor")));
 }
 
 }  // namespace bten::ops::paddle

@@ -1,22 +1,15 @@
-"""Sending aten's calls to bten's kernels. The routes are in C++; these functions choose them."""
+"""Sending aten's calls to bten's kernels. The overrides are in C++; this chooses them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 from bten._blocks import Enabled
 from bten._choices import Choice, Routing, choose, close_blocks, in_force, open_blocks
+from bten._declarations import OVERRIDES
 from bten._names import DEVICE_TYPES, Names, operator_names
 from bten._ops import untyped_ops
 
-
-@cache
-def routes() -> dict[str, list[str]]:
-    """For each name that `only` and `exclude` take, the aten overloads that it reroutes."""
-    return dict(untyped_ops._routes())
-
-
-REROUTABLE = operator_names("bten reroutes no operator named", routes())
+REROUTABLE = operator_names("bten reroutes no operator named", OVERRIDES)
 
 
 def routing_of(only: Names | None, exclude: Names, devices: Names) -> Routing:
@@ -52,7 +45,7 @@ def enabled(*, only: Names | None = None, exclude: Names = (), devices: Names = 
 
 def reroutable() -> list[str]:
     """Return the operator names that `only` and `exclude` take."""
-    return sorted(routes())
+    return sorted(OVERRIDES)
 
 
 def rerouted() -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import torch
 
-from bten._ops import untyped_ops
+from bten._declarations import OVERRIDES
 
 # A name, several with commas or spaces between them, or the thing that a name stands for.
 Name = str | torch.device | Callable[..., object]
@@ -95,9 +95,8 @@ def _without_overload(word: str) -> str:
 
 def operator_names(complaint: str, names: Iterable[str]) -> Vocabulary:
     """An operator also goes by the names of the aten operators that it takes over."""
-    routes = untyped_ops._routes()
     aliases = {
-        name: (*routes.get(name, ()), *_OPERATOR_ALIASES.get(name, ())) for name in sorted(names)
+        name: (*OVERRIDES.get(name, ()), *_OPERATOR_ALIASES.get(name, ())) for name in sorted(names)
     }
     return Vocabulary(complaint, aliases, _without_overload)
 

@@ -1,32 +1,15 @@
-"""Every public overload, written out so that one which is not registered is noticed."""
+"""The public overloads of `torch.ops.bten`, from their declarations. public_api.txt pins them."""
 
-# Functional overloads that have an in-place form.
-_WITH_IN_PLACE = """
-    index_put index_fill.int_Scalar index_fill.int_Tensor index_copy put index_add scatter_add
-    masked_fill.Scalar masked_fill.Tensor masked_scatter exp log log1p tan
-    add.Tensor add.Scalar sub.Tensor sub.Scalar mul.Tensor mul.Scalar
-    div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode
-"""
-_WITH_OUT = "exp log log1p tan add.Tensor sub.Tensor mul.Tensor div.Tensor"
-_WITH_SCALAR_OUT = "add.Scalar sub.Scalar mul.Scalar div.Scalar div.Scalar_mode"
-_FUNCTIONAL_ONLY = """
-    index.Tensor take flip masked_select isnan isinf isfinite conj_physical
-    index_select gather nonzero
-    sum sum.dim_IntList mean mean.dim dot matmul
-    cat reshape flatten.using_ints empty.memory_format empty_like full full_like
-"""
+import torch
 
-LOSS_SCALING = (
-    "_amp_update_scale",
-    "_amp_update_scale_",
-    "_amp_update_scale.out",
-    "_amp_foreach_non_finite_check_and_unscale_",
-)
-WITHOUT_TWIN = ("cast", "fast_exp", "fast_log", "fast_log1p", "fast_tan")
+from bten._declarations import DECLARATIONS
 
-IN_PLACE = {op: op.replace(".", "_.") if "." in op else op + "_" for op in _WITH_IN_PLACE.split()}
-OUT = {op: op.partition(".")[0] + ".out" for op in _WITH_OUT.split()}
-OUT["div.Tensor_mode"] = "div.out_mode"
-OUT |= {op: op + "_out" for op in _WITH_SCALAR_OUT.split()}
-FUNCTIONAL = (*IN_PLACE, *_FUNCTIONAL_ONLY.split(), *WITHOUT_TWIN)
-ALL = (*FUNCTIONAL, *IN_PLACE.values(), *OUT.values(), *LOSS_SCALING)
+_PUBLIC = [each for each in DECLARATIONS if each.namespace == "bten" and each.is_public]
+_PURE = [each for each in _PUBLIC if not each.name.startswith("_amp")]
+
+FUNCTIONAL = tuple(each.name for each in _PURE)
+IN_PLACE = {each.name: each.in_place for each in _PURE if each.in_place}
+OUT = {each.name: each.out for each in _PURE if each.out}
+LOSS_SCALING = tuple(form for each in _PUBLIC if each not in _PURE for form in each.forms)
+ALL = tuple(form for each in _PUBLIC for form in each.forms)
+WITHOUT_TWIN = tuple(op for op in FUNCTIONAL if not hasattr(torch.ops.aten, op.partition(".")[0]))

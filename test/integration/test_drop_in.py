@@ -12,7 +12,8 @@ import bten
 from bten._check import oracle
 from bten._check.agreement import mismatch
 from bten._check.call import Call
-from bten._drop_in import preferring_bten, routes
+from bten._declarations import OVERRIDES
+from bten._drop_in import preferring_bten
 from cases import SMALL
 from harness import child, overloads
 from harness.case import naming
@@ -222,7 +223,7 @@ def test_in_place_calls_keep_autograds_guards():
 
 
 def _dispatch_tables():
-    return {op: torch._C._dispatch_dump(f"aten::{op}") for ops in routes().values() for op in ops}
+    return {op: torch._C._dispatch_dump(f"aten::{op}") for ops in OVERRIDES.values() for op in ops}
 
 
 def test_disabling_restores_the_dispatch_table():

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_map
 
 from bten._audit.aten_call import AtenCall, name_of
 from bten._check import oracle
-from bten._check.call import Call, overload_of
+from bten._check.call import Call
+from bten._declarations import overload_of
 from bten._dtypes import COMPLEX, DTYPES, INEXACT
 from harness import overloads
 from harness.call_paths import DIRECT, DROP_IN, rerouted

@@ -6,7 +6,8 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.library import opcheck
 
-from bten._check.call import Call, overload_of
+from bten._check.call import Call
+from bten._declarations import overload_of
 from bten._dtypes import INEXACT
 from cases import TYPICAL
 from harness import overloads

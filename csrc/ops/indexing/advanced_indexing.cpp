@@ -1,11 +1,13 @@
 // index and index_put.
+#include "dispatch/arguments.h"
+#include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
-#include "dispatch/registry.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
 #include "ops/indexing/index_list.h"
 #include "ops/indexing/masking.h"
+#include "ops/indexing/override_conditions.h"
 
 namespace bten::ops {
 
@@ -125,14 +127,14 @@ c10::IValue index_gradient(const AutogradContext& saved, const Tensor& grad) {
               may_repeat(saved["indices"]));
 }
 
-const Derivative kIndex{{{"self", {"indices"}, index_gradient}}};
+const Derivative kIndex{{{"self", {"indices"}, index_gradient}}, kLinear};
 
 c10::IValue index_stored_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("index_put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["indices"],
               grad);
 }
 
-const Derivative kIndexStored{{{"self", {"indices"}, index_stored_gradient}}};
+const Derivative kIndexStored{{{"self", {"indices"}, index_stored_gradient}}, kLinear};
 
 c10::IValue index_put_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   if (saved["accumulate"].toBool()) return grad;
@@ -146,32 +148,68 @@ c10::IValue index_put_values_gradient(const AutogradContext& saved, const Tensor
 }
 
 const Derivative kIndexPut{{
-    {"self", {"indices"}, index_put_self_gradient},
-    {"values", {"indices"}, index_put_values_gradient},
-}};
+                               {"self", {"indices"}, index_put_self_gradient},
+                               {"values", {"indices"}, index_put_values_gradient},
+                           },
+                           kLinear};
+
+// aten ignores a 0-d mask beside other indices, refuses a lone uint8 one with one value, and warns
+// in its own words.
+bool has_plain_indices(Arguments arguments) {
+  bool plain = true;
+  for_each_tensor(arguments[1], [&](const Tensor& index) {
+    const ScalarType type = index.scalar_type();
+    plain &= type != at::kByte && (type != at::kBool || index.dim() > 0);
+  });
+  return plain;
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<index>(library, "index.Tensor(Tensor self, Tensor?[] indices) -> Tensor",
-                {.derivative = &kIndex, .size_depends_on_data = true});
-  define<index_put>(library,
-                    "index_put(Tensor self, Tensor?[] indices, Tensor values, bool "
-                    "accumulate=False) -> Tensor",
-                    {.derivative = &kIndexPut, .cuda_autocast = Autocast::Widest});
-  define<index_put_>(library,
-                     "index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, "
-                     "bool accumulate=False) -> Tensor(a!)",
-                     {&kIndexPut});
+  declare(library, {.form = kernel_sized_by_data<index>(
+                        "index.Tensor(Tensor self, Tensor?[] indices) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kIndex,
+                    .autocast = kNoAutocast,
+                    .batching = "index",
+                    .overrides = {"index",
+                                  {{{"index.Tensor"}, all_of<has_elements, has_plain_indices>},
+                                   {{"index.Tensor_out"},
+                                    all_of<has_elements, has_plain_indices, is_apart_from_out>}}}});
+  // aten's index_put and index_put_ reach this overload, and so does the gradient of x[i].
+  declare(library, {.form = kernel<index_put>("index_put(Tensor self, Tensor?[] indices, Tensor "
+                                              "values, bool accumulate=False) -> Tensor"),
+                    .variants = in_place<index_put_>(),
+                    .autograd = kIndexPut,
+                    .autocast = on_cuda(Autocast::Widest),
+                    .batching = "index_put",
+                    .overrides = {"index_put", {{{"_index_put_impl_"}, has_plain_indices}}}});
 
-  define<index_result>(
-      library, "_index_result(Tensor self, Tensor?[] indices, SymInt[] mask_counts) -> Tensor");
-  define<index_summed>(library,
-                       "_index_summed(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor",
-                       {&kIndex});
-  define<index_stored>(library,
-                       "_index_stored(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor",
-                       {&kIndexStored});
+  declare(library,
+          {.form = kernel<index_result>(
+               "_index_result(Tensor self, Tensor?[] indices, SymInt[] mask_counts) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("only fake tensors reach it"),
+           .overrides = AtenOverrides::none("aten has no such operator")});
+
+  declare(library, {.form = kernel<index_summed>(
+                        "_index_summed(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kIndex,
+                    .autocast = kNoAutocast,
+                    .batching = "index_summed",
+                    .overrides = AtenOverrides::none("aten has no such operator")});
+
+  declare(library, {.form = kernel<index_stored>(
+                        "_index_stored(Tensor self, Tensor?[] indices, SymInt[] sizes) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kIndexStored,
+                    .autocast = kNoAutocast,
+                    .batching = "index_summed",
+                    .overrides = AtenOverrides::none("aten has no such operator")});
 }
 
 }  // namespace bten::ops

@@ -1,9 +1,10 @@
 // index_fill, index_copy, index_select and index_add: one index along one dimension.
+#include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
-#include "dispatch/registry.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
+#include "ops/indexing/override_conditions.h"
 #include "ops/indexing/selection.h"
 #include "ops/pointwise/pointwise_op.h"
 
@@ -223,7 +224,8 @@ c10::IValue index_fill_value_gradient(const AutogradContext& saved, const Tensor
   return call("masked_fill.Scalar", slices, untouched, 0);
 }
 
-const Derivative kIndexFill{{kWhereNotIndexed, {"value", {"index"}, index_fill_value_gradient}}};
+const Derivative kIndexFill{{kWhereNotIndexed, {"value", {"index"}, index_fill_value_gradient}},
+                            kLinear};
 
 c10::IValue index_copy_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   const auto [slices, dim] = indexable(saved, grad);
@@ -233,14 +235,15 @@ c10::IValue index_copy_source_gradient(const AutogradContext& saved, const Tenso
   return call("_index_stored", slices, indices, saved.sizes("source"));
 }
 
-const Derivative kIndexCopy{{kWhereNotIndexed, {"source", {"index"}, index_copy_source_gradient}}};
+const Derivative kIndexCopy{{kWhereNotIndexed, {"source", {"index"}, index_copy_source_gradient}},
+                            kLinear};
 
 c10::IValue index_select_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("index_add", zeros_to_scatter_into(grad, saved.sizes("self")), saved["dim"],
               saved["index"], grad);
 }
 
-const Derivative kIndexSelect{{{"self", {"index"}, index_select_gradient}}};
+const Derivative kIndexSelect{{{"self", {"index"}, index_select_gradient}}, kLinear};
 
 c10::IValue index_add_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   const Tensor slices = call("index_select", grad, saved["dim"], saved["index"]);
@@ -250,49 +253,79 @@ c10::IValue index_add_source_gradient(const AutogradContext& saved, const Tensor
 }
 
 const Derivative kIndexAdd{
-    {{"self", {}, unchanged}, {"source", {"index"}, index_add_source_gradient}}};
+    {{"self", {}, unchanged}, {"source", {"index"}, index_add_source_gradient}}, kLinear};
+
+// embedding_dense_backward(grad_output, indices, num_weights, padding_idx, scale_grad_by_freq)
+bool ignores_frequency(Arguments arguments) {
+  return !arguments[4].toBool() && arguments[0].toTensor().dim() > 0;
+}
+
+template <class Value>
+Declaration index_fill_with(const std::string& value) {
+  return {.form = kernel<index_fill<Value>>("index_fill.int_" + value +
+                                            "(Tensor self, int dim, Tensor index, " + value +
+                                            " value) -> Tensor"),
+          .variants = in_place<index_fill_<Value>>(),
+          .autograd = kIndexFill,
+          .autocast = kNoAutocast,
+          .batching = "index_fill",
+          .overrides = {"index_fill", {{{"index_fill_.int_" + value}, has_int64_index<2>}}}};
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<index_fill<Tensor>>(
-      library, "index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor",
-      {&kIndexFill});
-  define<index_fill<at::Scalar>>(
-      library, "index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
-      {&kIndexFill});
-  define<index_fill_<Tensor>>(
+  declare(library, index_fill_with<Tensor>("Tensor"));
+  declare(library, index_fill_with<at::Scalar>("Scalar"));
+  declare(
       library,
-      "index_fill_.int_Tensor(Tensor(a!) self, int dim, Tensor index, Tensor value) -> Tensor(a!)",
-      {&kIndexFill});
-  define<index_fill_<at::Scalar>>(
-      library,
-      "index_fill_.int_Scalar(Tensor(a!) self, int dim, Tensor index, Scalar value) -> Tensor(a!)",
-      {&kIndexFill});
-  define<index_copy<Negatives::Wrap>>(
-      library, "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor",
-      {.derivative = &kIndexCopy, .cpu_autocast = Autocast::Widest});
-  define<index_copy_<Negatives::Wrap>>(
-      library, "index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)",
-      {&kIndexCopy});
-  define<index_select>(library, "index_select(Tensor self, int dim, Tensor index) -> Tensor",
-                       {&kIndexSelect});
-  define<index_add>(
-      library,
-      "index_add(Tensor self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor",
-      {&kIndexAdd});
-  define<index_add_>(library,
-                     "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar "
-                     "alpha=1) -> Tensor(a!)",
-                     {&kIndexAdd});
+      {.form = kernel<index_copy<Negatives::Wrap>>(
+           "index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor"),
+       .variants = in_place<index_copy_<Negatives::Wrap>>(),
+       .autograd = kIndexCopy,
+       .autocast = on_cpu(Autocast::Widest),
+       .batching = "by_slice",
+       .overrides = AtenOverrides::none("_strict_index_copy does, to refuse what aten refuses")});
 
-  define<embedding_gradient>(
+  declare(
       library,
-      "_embedding_gradient(Tensor grad, Tensor ids, SymInt rows, SymInt padding_row) -> Tensor");
-  define<index_copy<Negatives::Refuse>>(
-      library, "_strict_index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor");
-  define<index_copy_<Negatives::Refuse>>(
-      library, "_strict_index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> ()");
+      {.form = kernel<index_select>("index_select(Tensor self, int dim, Tensor index) -> Tensor"),
+       .variants = kNoVariants,
+       .autograd = kIndexSelect,
+       .autocast = kNoAutocast,
+       .batching = "index_select",
+       .overrides = {"index_select",
+                     {{{"index_select"}}, {{"index_select.out"}, is_apart_from_out}}}});
+
+  declare(library,
+          {.form = kernel<index_add>("index_add(Tensor self, int dim, Tensor index, Tensor source, "
+                                     "*, Scalar alpha=1) -> Tensor"),
+           .variants = in_place<index_add_>(),
+           .autograd = kIndexAdd,
+           .autocast = kNoAutocast,
+           .batching = "by_slice",
+           .overrides = {"index_add",
+                         {{{"index_add", "index_add_", "index_add.out"}, is_worth_index_add}}}});
+
+  declare(library,
+          {.form = kernel<embedding_gradient>("_embedding_gradient(Tensor grad, Tensor ids, SymInt "
+                                              "rows, SymInt padding_row) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("only the drop-in calls it"),
+           .overrides = {"index_add", {{{"embedding_dense_backward"}, ignores_frequency}}}});
+
+  declare(library,
+          {.form = kernel<index_copy<Negatives::Refuse>>(
+               "_strict_index_copy(Tensor self, int dim, Tensor index, Tensor source) -> Tensor"),
+           .variants = in_place<index_copy_<Negatives::Refuse>>(
+               "_strict_index_copy_(Tensor(a!) self, int dim, Tensor index, Tensor source) -> ()"),
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = "by_slice",
+           .overrides = {"index_copy",
+                         {{{"index_copy", "index_copy_", "index_copy.out"}, has_int64_index<2>}}}});
 }
 
 }  // namespace bten::ops

@@ -1,9 +1,10 @@
 // take and put: indices into the flattened tensor.
+#include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
-#include "dispatch/registry.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
+#include "ops/indexing/override_conditions.h"
 #include "ops/indexing/selection.h"
 
 namespace bten::ops {
@@ -47,7 +48,7 @@ c10::IValue take_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("put", zeros_to_scatter_into(grad, saved.sizes("self")), saved["index"], grad, true);
 }
 
-const Derivative kTake{{{"self", {"index"}, take_gradient}}};
+const Derivative kTake{{{"self", {"index"}, take_gradient}}, kLinear};
 
 c10::IValue put_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   if (saved["accumulate"].toBool()) return grad;
@@ -63,21 +64,32 @@ c10::IValue put_source_gradient(const AutogradContext& saved, const Tensor& grad
 }
 
 const Derivative kPut{{
-    {"self", {"index"}, put_self_gradient},
-    {"source", {"index"}, put_source_gradient},
-}};
+                          {"self", {"index"}, put_self_gradient},
+                          {"source", {"index"}, put_source_gradient},
+                      },
+                      kLinear};
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<take>(library, "take(Tensor self, Tensor index) -> Tensor", {&kTake});
-  define<put>(library,
-              "put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor",
-              {&kPut});
-  define<put_>(
-      library,
-      "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)",
-      {&kPut});
+  declare(library,
+          {.form = kernel<take>("take(Tensor self, Tensor index) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kTake,
+           .autocast = kNoAutocast,
+           .batching = "take",
+           .overrides = {"take",
+                         {{{"take"}, has_int64_index<1>},
+                          {{"take.out"}, all_of<has_int64_index<1>, is_apart_from_out>}}}});
+
+  declare(library,
+          {.form = kernel<put>(
+               "put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor"),
+           .variants = in_place<put_>(),
+           .autograd = kPut,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("an index past one example would reach the next"),
+           .overrides = {"put", {{{"put_"}, is_worth_putting}}}});
 }
 
 }  // namespace bten::ops

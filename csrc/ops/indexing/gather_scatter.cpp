@@ -2,13 +2,14 @@
 #include <ATen/ops/_gather_sparse_backward.h>
 #include <ATen/ops/constant_pad_nd.h>
 
+#include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
-#include "dispatch/registry.h"
 #include "ops/common/copies.h"
 #include "ops/common/loops.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
 #include "ops/indexing/index_planner.h"
+#include "ops/indexing/override_conditions.h"
 
 namespace bten::ops {
 
@@ -115,7 +116,7 @@ c10::IValue gather_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("scatter_add", zeros, saved["dim"], saved["index"], grad);
 }
 
-const Derivative kGather{{{"self", {"index"}, gather_gradient}}};
+const Derivative kGather{{{"self", {"index"}, gather_gradient}}, kLinear};
 
 // What the index does not reach of `src` has no effect.
 c10::IValue scatter_add_src_gradient(const AutogradContext& saved, const Tensor& grad) {
@@ -129,20 +130,53 @@ c10::IValue scatter_add_src_gradient(const AutogradContext& saved, const Tensor&
 }
 
 const Derivative kScatterAdd{
-    {{"self", {}, unchanged}, {"src", {"index"}, scatter_add_src_gradient}}};
+    {{"self", {}, unchanged}, {"src", {"index"}, scatter_add_src_gradient}}, kLinear};
+
+// scatter(self, dim, index, src or value, reduce)
+bool scatters_by_adding(Arguments arguments) {
+  return arguments[4].toStringView() == "add";
+}
+
+void expand_value(torch::jit::Stack& arguments) {
+  // Of two elements, since aten does not check the range of a lone one.
+  const Tensor value = arguments[0].toTensor().new_full({2}, arguments[3].toScalar())[0];
+  arguments[3] = value.expand(arguments[2].toTensor().sizes());
+}
+
+// scatter_reduce(self, dim, index, src, reduce, include_self)
+bool reduces_by_adding(Arguments arguments) {
+  return arguments[4].toStringView() == "sum" && arguments[5].toBool();
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<gather>(library,
-                 "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
-                 {&kGather});
-  define<scatter_add>(library,
-                      "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor",
-                      {.derivative = &kScatterAdd, .cuda_autocast = Autocast::Widest});
-  define<scatter_add_>(
-      library, "scatter_add_(Tensor(a!) self, int dim, Tensor index, Tensor src) -> Tensor(a!)",
-      {&kScatterAdd});
+  declare(library,
+          {.form = kernel<gather>(
+               "gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kGather,
+           .autocast = kNoAutocast,
+           .batching = "by_element",
+           .overrides = {"gather", {{{"gather"}}, {{"gather.out"}, is_apart_from_out}}}});
+
+  declare(library,
+          {.form = kernel<scatter_add>(
+               "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor"),
+           .variants = in_place<scatter_add_>(),
+           .autograd = kScatterAdd,
+           .autocast = on_cuda(Autocast::Widest),
+           .batching = "by_element",
+           .overrides = {
+               "scatter_add",
+               {{{"scatter_add", "scatter_add_", "scatter_add.out"}, is_worth_scatter_add},
+                {{"scatter.reduce", "scatter_.reduce", "scatter.reduce_out"},
+                 all_of<scatters_by_adding, is_worth_scatter_add>},
+                {{"scatter.value_reduce", "scatter_.value_reduce", "scatter.value_reduce_out"},
+                 all_of<scatters_by_adding, is_worth_scatter_add>,
+                 expand_value},
+                {{"scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out"},
+                 all_of<reduces_by_adding, is_worth_scatter_add>}}}});
 }
 
 }  // namespace bten::ops

@@ -1,5 +1,5 @@
 // masked_fill, masked_select, masked_scatter and nonzero.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/copies.h"
 #include "ops/common/loops.h"
 #include "ops/common/overlap.h"
@@ -130,48 +130,84 @@ c10::IValue masked_fill_value_gradient(const AutogradContext& saved, const Tenso
   return call("masked_fill.Scalar", grad, saved.tensor("mask").logical_not(), 0);
 }
 
-const Derivative kMaskedFill{{kWhereNotMasked, {"value", {"mask"}, masked_fill_value_gradient}}};
+const Derivative kMaskedFill{{kWhereNotMasked, {"value", {"mask"}, masked_fill_value_gradient}},
+                             kLinear};
 
-const Derivative kMaskedSelect{{kToSelected}};
+const Derivative kMaskedSelect{{kToSelected}, kLinear};
 
 c10::IValue masked_scatter_source_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("_masked_select_padded", grad, saved["mask"], saved.sizes("source"));
 }
 
 const Derivative kMaskedScatter{
-    {kWhereNotMasked, {"source", {"mask"}, masked_scatter_source_gradient}}};
+    {kWhereNotMasked, {"source", {"mask"}, masked_scatter_source_gradient}}, kLinear};
+
+template <class Value>
+Declaration masked_fill_with(const std::string& value) {
+  return {.form = kernel<masked_fill<Value>>(
+              "masked_fill." + value + "(Tensor self, Tensor mask, " + value + " value) -> Tensor"),
+          .variants = in_place<masked_fill_<Value>>(),
+          .autograd = kMaskedFill,
+          .autocast = kNoAutocast,
+          .batching = "masked_fill",
+          .overrides = {"masked_fill", {{{"masked_fill_." + value}}}}};
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<masked_fill<at::Scalar>>(
-      library, "masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
-      {&kMaskedFill});
-  define<masked_fill<Tensor>>(
-      library, "masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
-      {&kMaskedFill});
-  define<masked_fill_<at::Scalar>>(
-      library, "masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
-      {&kMaskedFill});
-  define<masked_fill_<Tensor>>(
-      library, "masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)",
-      {&kMaskedFill});
-  define<masked_select>(library, "masked_select(Tensor self, Tensor mask) -> Tensor",
-                        {.derivative = &kMaskedSelect, .size_depends_on_data = true});
-  define<masked_scatter>(library,
-                         "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor",
-                         {&kMaskedScatter});
-  define<masked_scatter_>(
-      library, "masked_scatter_(Tensor(a!) self, Tensor mask, Tensor source) -> Tensor(a!)",
-      {&kMaskedScatter});
-  define<nonzero>(library, "nonzero(Tensor self) -> Tensor", {.size_depends_on_data = true});
+  declare(library, masked_fill_with<at::Scalar>("Scalar"));
+  declare(library, masked_fill_with<Tensor>("Tensor"));
+  declare(library,
+          {.form = kernel_sized_by_data<masked_select>(
+               "masked_select(Tensor self, Tensor mask) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kMaskedSelect,
+           .autocast = kNoAutocast,
+           .batching = "sized_by_last_argument",
+           .overrides = {"masked_select",
+                         {{{"masked_select"}}, {{"masked_select.out"}, is_apart_from_out}}}});
 
-  define<nonzero_result>(library, "_nonzero_result(Tensor self, SymInt count) -> Tensor");
-  define<masked_select_result>(
-      library, "_masked_select_result(Tensor self, Tensor mask, SymInt count) -> Tensor");
-  define<masked_select_padded>(
-      library, "_masked_select_padded(Tensor self, Tensor mask, SymInt[] sizes) -> Tensor",
-      {&kMaskedSelect});
+  declare(library, {.form = kernel<masked_scatter>(
+                        "masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor"),
+                    .variants = in_place<masked_scatter_>(),
+                    .autograd = kMaskedScatter,
+                    .autocast = kNoAutocast,
+                    .batching = BatchingRule::loop("each example starts its source anew"),
+                    .overrides = {"masked_scatter", {{{"masked_scatter_"}}}}});
+
+  declare(library,
+          {.form = kernel_sized_by_data<nonzero>("nonzero(Tensor self) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = "sized_by_last_argument",
+           .overrides = {"nonzero", {{{"nonzero"}}, {{"nonzero.out"}, is_apart_from_out}}}});
+
+  declare(library,
+          {.form = kernel<nonzero_result>("_nonzero_result(Tensor self, SymInt count) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("only fake tensors reach it"),
+           .overrides = AtenOverrides::none("aten has no such operator")});
+
+  declare(library, {.form = kernel<masked_select_result>(
+                        "_masked_select_result(Tensor self, Tensor mask, SymInt count) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kNotDifferentiable,
+                    .autocast = kNoAutocast,
+                    .batching = BatchingRule::loop("only fake tensors reach it"),
+                    .overrides = AtenOverrides::none("aten has no such operator")});
+
+  declare(library,
+          {.form = kernel<masked_select_padded>(
+               "_masked_select_padded(Tensor self, Tensor mask, SymInt[] sizes) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kMaskedSelect,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("each example is packed on its own"),
+           .overrides = AtenOverrides::none("aten has no such operator")});
 }
 
 }  // namespace bten::ops

@@ -1,5 +1,5 @@
 // add, sub, mul, div, and the fused scale under Paddle's.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
 #include "ops/pointwise/pointwise_op.h"
 
@@ -128,13 +128,13 @@ c10::IValue add_other_gradient(const AutogradContext& saved, const Tensor& grad)
   return times(grad, conjugated(saved["alpha"]));
 }
 
-const Derivative kAdd{{{"self", {}, unchanged}, {"other", {}, add_other_gradient}}};
+const Derivative kAdd{{{"self", {}, unchanged}, {"other", {}, add_other_gradient}}, kLinear};
 
 c10::IValue sub_other_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(times(grad, -1), conjugated(saved["alpha"]));
 }
 
-const Derivative kSub{{{"self", {}, unchanged}, {"other", {}, sub_other_gradient}}};
+const Derivative kSub{{{"self", {}, unchanged}, {"other", {}, sub_other_gradient}}, kLinear};
 
 c10::IValue mul_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return times(grad, conjugated(saved["other"]));
@@ -186,39 +186,48 @@ Tensor scale_tangent(const AutogradContext& saved) {
 
 const Derivative kScale{{{"self", {}, scale_gradient}}, scale_tangent};
 
+// floor_divide(self, other)
+void round_down(torch::jit::Stack& arguments) {
+  arguments.insert(arguments.begin() + 2, "floor");
+}
+
+// rsub(self, other, alpha)
+void swap_operands(torch::jit::Stack& arguments) {
+  std::swap(arguments[0], arguments[1]);
+}
+
 // How the overloads of one operator spell their names and their last arguments.
 struct Spelling {
   std::string suffix;  // of each overload name
   std::string after_tensor, after_scalar;
 };
 
+// `others` are aten's further names for the operation.
 template <class Rule, class... Rest>
-void define_forms(torch::Library& library, const Derivative& derivative, const Spelling& spelling) {
+std::vector<Declaration> arithmetic(const Derivative& derivative, const Spelling& spelling,
+                                    std::vector<AtenOverride> others = {}) {
   using WithTensor = Forms<Rule, Tensor, Rest...>;
   using WithScalar = Forms<Rule, Scalar, Rest...>;
   const std::string name = Rule::kName;
   const auto& [suffix, after_tensor, after_scalar] = spelling;
-  const std::string tensor = " self, Tensor other" + after_tensor;
-  const std::string scalar = " self, Scalar other" + after_scalar;
-  const std::string out = after_tensor.empty() ? ", *, Tensor(a!) out" : ", Tensor(a!) out";
-  define<WithTensor::functional>(
-      library, name + ".Tensor" + suffix + "(Tensor" + tensor + ") -> Tensor", {&derivative});
-  define<WithScalar::functional>(
-      library, name + ".Scalar" + suffix + "(Tensor" + scalar + ") -> Tensor", {&derivative});
-  define<WithTensor::into>(library,
-                           name + ".out" + suffix + "(Tensor" + tensor + out + ") -> Tensor(a!)",
-                           {&derivative});
-  const bool has_keywords = after_scalar.find('*') != std::string::npos;
-  define<WithScalar::into>(library,
-                           name + ".Scalar" + suffix + "_out(Tensor" + scalar +
-                               (has_keywords ? "" : ", *") + ", Tensor(a!) out) -> Tensor(a!)",
-                           {&derivative});
-  define<WithTensor::in_place>(
-      library, name + "_.Tensor" + suffix + "(Tensor(a!)" + tensor + ") -> Tensor(a!)",
-      {&derivative});
-  define<WithScalar::in_place>(
-      library, name + "_.Scalar" + suffix + "(Tensor(a!)" + scalar + ") -> Tensor(a!)",
-      {&derivative});
+  others.push_back(
+      {{name + ".Tensor" + suffix, name + "_.Tensor" + suffix, name + ".out" + suffix}});
+  return {
+      {.form = kernel<WithTensor::functional>(
+           name + ".Tensor" + suffix + "(Tensor self, Tensor other" + after_tensor + ") -> Tensor"),
+       .variants = in_place<WithTensor::in_place>() | out<WithTensor::into>("out" + suffix),
+       .autograd = derivative,
+       .autocast = kNoAutocast,
+       .batching = "promoting",
+       .overrides = {name, others}},
+      {.form = kernel<WithScalar::functional>(
+           name + ".Scalar" + suffix + "(Tensor self, Scalar other" + after_scalar + ") -> Tensor"),
+       .variants =
+           in_place<WithScalar::in_place>() | out<WithScalar::into>("Scalar" + suffix + "_out"),
+       .autograd = derivative,
+       .autocast = kNoAutocast,
+       .batching = "promoting",
+       .overrides = AtenOverrides::none("aten passes a number on as a tensor")}};
 }
 
 }  // namespace
@@ -226,14 +235,22 @@ void define_forms(torch::Library& library, const Derivative& derivative, const S
 TORCH_LIBRARY_FRAGMENT(bten, library) {
   const Spelling with_alpha{"", ", *, Scalar alpha=1", ", Scalar alpha=1"};
   const Spelling with_mode{"_mode", ", *, str? rounding_mode", ", *, str? rounding_mode"};
-  define_forms<Add, const Scalar&>(library, kAdd, with_alpha);
-  define_forms<Sub, const Scalar&>(library, kSub, with_alpha);
-  define_forms<Mul>(library, kMul, {});
-  define_forms<Div>(library, kDiv, {});
-  define_forms<Div, RoundingMode>(library, kDiv, with_mode);
-  define<scale>(library,
-                "_scale(Tensor self, Scalar scale, Scalar bias, bool bias_after_scale) -> Tensor",
-                {&kScale});
+  const AtenOverride rsub{{"rsub.Tensor"}, nullptr, swap_operands};
+  const AtenOverride floor_divide{
+      {"floor_divide", "floor_divide_.Tensor", "floor_divide.out"}, nullptr, round_down};
+  declare(library, arithmetic<Add, const Scalar&>(kAdd, with_alpha));
+  declare(library, arithmetic<Sub, const Scalar&>(kSub, with_alpha, {rsub}));
+  declare(library, arithmetic<Mul>(kMul, {}));
+  declare(library, arithmetic<Div>(kDiv, {}));
+  declare(library, arithmetic<Div, RoundingMode>(kDiv, with_mode, {floor_divide}));
+  declare(library,
+          {.form = kernel<scale>(
+               "_scale(Tensor self, Scalar scale, Scalar bias, bool bias_after_scale) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kScale,
+           .autocast = kNoAutocast,
+           .batching = "broadcasting",
+           .overrides = AtenOverrides::none("aten has no such operator")});
 }
 
 }  // namespace bten::ops

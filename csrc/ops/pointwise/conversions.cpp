@@ -1,5 +1,5 @@
 // Predicates, casts and conj_physical.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
@@ -42,28 +42,57 @@ Tensor conj_physical(const Tensor& self) {
   return self.is_complex() ? call("_conjugate", self) : self;
 }
 
-const Derivative kCast{{{"self", {}, unchanged}}};
+const Derivative kCast{{{"self", {}, unchanged}}, kLinear};
 
 c10::IValue conjugate_gradient(const AutogradContext&, const Tensor& grad) {
   return call("conj_physical", grad);
 }
 
-const Derivative kConjugate{{{"self", {}, conjugate_gradient}}};
+const Derivative kConjugate{{{"self", {}, conjugate_gradient}}, kLinear};
+
+// _to_copy(self, dtype, layout, device, pin_memory, non_blocking, memory_format)
+bool only_changes_dtype(Arguments arguments) {
+  const Tensor& self = arguments[0].toTensor();
+  const auto format = arguments[6].toOptional<c10::MemoryFormat>();
+  return !arguments[1].isNone() &&
+         arguments[2].toOptional<c10::Layout>().value_or(c10::kStrided) == c10::kStrided &&
+         arguments[3].toOptional<c10::Device>().value_or(self.device()) == self.device() &&
+         !arguments[4].toOptional<bool>().value_or(false) &&
+         format.value_or(c10::MemoryFormat::Preserve) == c10::MemoryFormat::Preserve;
+}
 
 template <MapOp Op, Name kName>
-void define_predicate(torch::Library& library) {
-  define<predicate<Op, kName>>(library, std::string(kName.text) + "(Tensor self) -> Tensor");
+Declaration predicate_named(AtenOverrides overrides) {
+  return {.form = kernel<predicate<Op, kName>>(std::string(kName.text) + "(Tensor self) -> Tensor"),
+          .variants = kNoVariants,
+          .autograd = kNotDifferentiable,
+          .autocast = kNoAutocast,
+          .batching = "broadcasting",
+          .overrides = std::move(overrides)};
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define_predicate<MapOp::IsNan, "isnan">(library);
-  define_predicate<MapOp::IsInf, "isinf">(library);
-  define_predicate<MapOp::IsFinite, "isfinite">(library);
-  define<cast>(library, "cast(Tensor self, ScalarType dtype) -> Tensor", {&kCast});
-  define<conjugate>(library, "_conjugate(Tensor self) -> Tensor", {&kConjugate});
-  define_composite<conj_physical>(library, "conj_physical(Tensor self) -> Tensor");
+  declare(library, predicate_named<MapOp::IsNan, "isnan">({"isnan", {{{"isnan"}}}}));
+  declare(library, predicate_named<MapOp::IsInf, "isinf">({"isinf", {{{"isinf"}}}}));
+  declare(library, predicate_named<MapOp::IsFinite, "isfinite">(
+                       AtenOverrides::none("aten's is a composite")));
+  declare(library, {.form = kernel<cast>("cast(Tensor self, ScalarType dtype) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kCast,
+                    .autocast = kNoAutocast,
+                    .batching = "broadcasting",
+                    .overrides = {"cast", {{{"_to_copy"}, only_changes_dtype}}}});
+
+  declare(library, {.form = kernel<conjugate>("_conjugate(Tensor self) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kConjugate,
+                    .autocast = kNoAutocast,
+                    .batching = "broadcasting",
+                    .overrides = AtenOverrides::none("aten's is exact and as fast")});
+  declare(library,
+          only_calls_others(composite<conj_physical>("conj_physical(Tensor self) -> Tensor")));
 }
 
 }  // namespace bten::ops

@@ -1,5 +1,5 @@
 // The operators under GradScaler.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
@@ -111,16 +111,28 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   const std::string rest =
       " growth_tracker, Tensor found_inf, float scale_growth_factor, float scale_backoff_factor, "
       "int growth_interval";
-  define<update_scale_>(
-      library, "_amp_update_scale_(Tensor(a!) self, Tensor(b!)" + rest + ") -> Tensor(a!)");
-  define<update_scale>(library, "_amp_update_scale(Tensor self, Tensor" + rest +
-                                    ") -> (Tensor, Tensor growth_tracker_out)");
-  define<update_scale_out>(library, "_amp_update_scale.out(Tensor self, Tensor(b!)" + rest +
-                                        ", *, Tensor(a!) out) -> Tensor(a!)");
-  define<unscale_>(
-      library,
-      "_amp_foreach_non_finite_check_and_unscale_(Tensor(a!)[] self, Tensor(b!) found_inf, "
-      "Tensor inv_scale) -> ()");
+  declare(library,
+          {.form = kernel<update_scale>("_amp_update_scale(Tensor self, Tensor" + rest +
+                                        ") -> (Tensor, Tensor growth_tracker_out)"),
+           .variants = in_place<update_scale_>("_amp_update_scale_(Tensor(a!) self, Tensor(b!)" +
+                                               rest + ") -> Tensor(a!)") |
+                       out<update_scale_out>("_amp_update_scale.out(Tensor self, Tensor(b!)" +
+                                             rest + ", *, Tensor(a!) out) -> Tensor(a!)"),
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("the kernel takes one scale"),
+           .overrides =
+               AtenOverrides::none("aten's has the same bits; bten.GradScaler calls this one")});
+
+  declare(library,
+          {.form = kernel<unscale_>("_amp_foreach_non_finite_check_and_unscale_(Tensor(a!)[] self, "
+                                    "Tensor(b!) found_inf, Tensor inv_scale) -> ()"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("the kernel takes one scale"),
+           .overrides =
+               AtenOverrides::none("aten's has the same bits; bten.GradScaler calls this one")});
 }
 
 }  // namespace bten::ops

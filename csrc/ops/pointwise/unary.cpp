@@ -1,6 +1,6 @@
 // Elementwise functions of one tensor.
 #include "core/functors.h"
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
@@ -30,20 +30,27 @@ Tensor tan_slope(const Tensor& change, const Tensor& result) {
 template <class Functor, Name kName, Slope kSlope, At kAt>
 class Unary {
  public:
-  static void define_functional(torch::Library& library, Autocast on_cuda = Autocast::None) {
-    define<functional>(library, schema("(Tensor self) -> Tensor"),
-                       {.derivative = &derivative(), .cuda_autocast = on_cuda});
+  // With aten's three forms, which it overrides.
+  static Declaration like_aten(AutocastRule autocast) {
+    const std::string name = kName.text;
+    return declaration(ops::in_place<in_place>() | out<into>("out"), autocast,
+                       {name, {{{name, name + "_", name + ".out"}}}});
   }
 
-  static void define_all_forms(torch::Library& library, Autocast on_cuda = Autocast::None) {
-    define_functional(library, on_cuda);
-    define<into>(library, schema(".out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)"),
-                 {&derivative()});
-    define<in_place>(library, schema("_(Tensor(a!) self) -> Tensor(a!)"), {&derivative()});
+  static Declaration functional_only(AutocastRule autocast) {
+    return declaration(kNoVariants, autocast, AtenOverrides::none("aten has no such operator"));
   }
 
  private:
-  static std::string schema(const char* rest) { return std::string(kName.text) + rest; }
+  static Declaration declaration(Variants variants, AutocastRule autocast,
+                                 AtenOverrides overrides) {
+    return {.form = kernel<functional>(std::string(kName.text) + "(Tensor self) -> Tensor"),
+            .variants = std::move(variants),
+            .autograd = derivative(),
+            .autocast = autocast,
+            .batching = "broadcasting",
+            .overrides = std::move(overrides)};
+  }
 
   static PointwiseOp rule(const OpContext& context, const Tensor& self) {
     const ScalarType given = self.scalar_type();
@@ -87,15 +94,15 @@ class Unary {
 TORCH_LIBRARY_FRAGMENT(bten, library) {
   using namespace functor;
   using enum At;
-  constexpr Autocast kWiden = Autocast::Float32;
-  Unary<Exp, "exp", exp_slope, Result>::define_all_forms(library, kWiden);
-  Unary<Log, "log", log_slope, Self>::define_all_forms(library, kWiden);
-  Unary<Log1p, "log1p", log1p_slope, Self>::define_all_forms(library, kWiden);
-  Unary<Tan, "tan", tan_slope, Result>::define_all_forms(library, kWiden);
-  Unary<FastExp, "fast_exp", exp_slope, Result>::define_functional(library, kWiden);
-  Unary<FastLog, "fast_log", log_slope, Self>::define_functional(library, kWiden);
-  Unary<FastLog1p, "fast_log1p", log1p_slope, Self>::define_functional(library, kWiden);
-  Unary<FastTan, "fast_tan", tan_slope, Result>::define_functional(library, kWiden);
+  constexpr AutocastRule kWiden = on_cuda(Autocast::Float32);
+  declare(library, Unary<Exp, "exp", exp_slope, Result>::like_aten(kWiden));
+  declare(library, Unary<Log, "log", log_slope, Self>::like_aten(kWiden));
+  declare(library, Unary<Log1p, "log1p", log1p_slope, Self>::like_aten(kWiden));
+  declare(library, Unary<Tan, "tan", tan_slope, Result>::like_aten(kWiden));
+  declare(library, Unary<FastExp, "fast_exp", exp_slope, Result>::functional_only(kWiden));
+  declare(library, Unary<FastLog, "fast_log", log_slope, Self>::functional_only(kWiden));
+  declare(library, Unary<FastLog1p, "fast_log1p", log1p_slope, Self>::functional_only(kWiden));
+  declare(library, Unary<FastTan, "fast_tan", tan_slope, Result>::functional_only(kWiden));
 }
 
 }  // namespace bten::ops

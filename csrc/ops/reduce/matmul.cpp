@@ -3,7 +3,7 @@
 #include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/matmul.h>
 
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "dispatch/storage.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/loops.h"
@@ -147,13 +147,34 @@ const Derivative kGemm{
     {{"self", {"other"}, gemm_self_gradient}, {"other", {"self"}, gemm_other_gradient}},
     gemm_tangent};
 
+// mv, mm or bmm, of a dtype that bten never hands back to torch's BLAS.
+template <int Rank, int OtherRank = Rank>
+bool is_own_product(Arguments arguments) {
+  const Tensor &a = arguments[0].toTensor(), &b = arguments[1].toTensor();
+  const ScalarType type = a.scalar_type();
+  const bool is_own =
+      at::isIntegralType(type, true) || at::isFloat8Type(type) || (type == at::kHalf && a.is_cpu());
+  return is_own && a.dim() == Rank && b.dim() == OtherRank && (Rank == 2 || a.size(0) == b.size(0));
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<gemm>(library, "_gemm(Tensor self, Tensor other) -> Tensor", {&kGemm});
-  define_composite<matmul>(library, "matmul(Tensor self, Tensor other) -> Tensor");
-  library.impl("matmul", autocast_kernel(c10::kCPU, Autocast::Lower));
-  library.impl("matmul", autocast_kernel(c10::kCUDA, Autocast::Lower));
+  declare(library, {.form = kernel<gemm>("_gemm(Tensor self, Tensor other) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kGemm,
+                    .autocast = kNoAutocast,
+                    .batching = "broadcasting",
+                    .overrides = {"matmul",
+                                  {{{"mm", "mm.out"}, is_own_product<2>},
+                                   {{"bmm", "bmm.out"}, is_own_product<3>}}}});
+
+  declare(library, {.form = composite<matmul>("matmul(Tensor self, Tensor other) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kFromItsCalls,
+                    .autocast = {Autocast::Lower, Autocast::Lower},
+                    .batching = kFromItsCalls,
+                    .overrides = {"matmul", {{{"mv", "mv.out"}, is_own_product<2, 1>}}}});
 }
 
 }  // namespace bten::ops

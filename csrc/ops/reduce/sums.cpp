@@ -1,5 +1,5 @@
 // sum, mean and dot.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/loops.h"
 #include "ops/common/shapes.h"
@@ -131,8 +131,8 @@ c10::IValue spread_over_terms(const AutogradContext& saved, const Tensor& grad) 
   return call("_contiguous_copy", spread);
 }
 
-const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}};
-const Derivative kMean{{{"self", {}, spread_over_terms<Kind::Mean>}}};
+const Derivative kSum{{{"self", {}, spread_over_terms<Kind::Sum>}}, kLinear};
+const Derivative kMean{{{"self", {}, spread_over_terms<Kind::Mean>}}, kLinear};
 
 c10::IValue dot_self_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("mul.Tensor", grad, saved.tensor("tensor").conj());
@@ -150,20 +150,75 @@ const Derivative kDot{
     {{"self", {"tensor"}, dot_self_gradient}, {"tensor", {"self"}, dot_tensor_gradient}},
     dot_tangent};
 
+// `sum.IntList_out` and `mean.out` add in the dtype of `out`, and refuse to be given another.
+bool agrees_with_out(Arguments arguments) {
+  const ScalarType type = arguments.back().toTensor().scalar_type();
+  return arguments[3].toOptional<ScalarType>().value_or(type) == type;
+}
+
+void take_dtype_from_out(torch::jit::Stack& arguments) {
+  arguments[3] = arguments.back().toTensor().scalar_type();
+}
+
+// aten's dot and vdot take conjugate views as they are.
+template <bool ConjugatesFirst>
+void resolve_conjugates(torch::jit::Stack& arguments) {
+  for (const int i : {0, 1}) {
+    const Tensor& vector = arguments[i].toTensor();
+    if (!vector.is_complex()) continue;
+    const bool conjugates = vector.is_conj() != (ConjugatesFirst && i == 0);
+    const Tensor stored = vector.is_conj() ? vector.conj() : vector;
+    arguments[i] = conjugates ? call("conj_physical", stored) : stored;
+  }
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
   const std::string all = "(Tensor self, *, ScalarType? dtype=None) -> Tensor";
   const std::string some =
       "(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor";
-  const Traits sum{.derivative = &kSum, .cuda_autocast = Autocast::Float32Result};
-  // A call by name tries the overloads in this order, which is aten's, and each miss is slow.
-  define<reduce_dims<Kind::Sum>>(library, "sum.dim_IntList" + some, sum);
-  define<reduce_all<Kind::Sum>>(library, "sum" + all, sum);
-  define<reduce_all<Kind::Mean>>(library, "mean" + all, {&kMean});
-  define<reduce_dims<Kind::Mean>>(library, "mean.dim" + some, {&kMean});
-  define<dot>(library, "dot(Tensor self, Tensor tensor) -> Tensor",
-              {.derivative = &kDot, .cuda_autocast = Autocast::Widest});
+  const AtenOverrides by_way_of_dims = AtenOverrides::none("aten's calls the overload with dims");
+  declare(library, {.form = kernel<reduce_dims<Kind::Sum>>("sum.dim_IntList" + some),
+                    .variants = kNoVariants,
+                    .autograd = kSum,
+                    .autocast = on_cuda(Autocast::Float32Result),
+                    .batching = "reduction",
+                    .overrides = {"sum",
+                                  {{{"sum.dim_IntList"}},
+                                   {{"sum.IntList_out"}, agrees_with_out, take_dtype_from_out}}}});
+
+  declare(library, {.form = kernel<reduce_all<Kind::Sum>>("sum" + all),
+                    .variants = kNoVariants,
+                    .autograd = kSum,
+                    .autocast = on_cuda(Autocast::Float32Result),
+                    .batching = "reduction",
+                    .overrides = by_way_of_dims});
+
+  declare(library, {.form = kernel<reduce_all<Kind::Mean>>("mean" + all),
+                    .variants = kNoVariants,
+                    .autograd = kMean,
+                    .autocast = kNoAutocast,
+                    .batching = "reduction",
+                    .overrides = by_way_of_dims});
+
+  declare(library,
+          {.form = kernel<reduce_dims<Kind::Mean>>("mean.dim" + some),
+           .variants = kNoVariants,
+           .autograd = kMean,
+           .autocast = kNoAutocast,
+           .batching = "reduction",
+           .overrides = {"mean",
+                         {{{"mean.dim"}}, {{"mean.out"}, agrees_with_out, take_dtype_from_out}}}});
+
+  declare(library, {.form = kernel<dot>("dot(Tensor self, Tensor tensor) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kDot,
+                    .autocast = on_cuda(Autocast::Widest),
+                    .batching = "dot",
+                    .overrides = {"dot",
+                                  {{{"dot"}, nullptr, resolve_conjugates<false>},
+                                   {{"vdot"}, nullptr, resolve_conjugates<true>}}}});
 }
 
 }  // namespace bten::ops

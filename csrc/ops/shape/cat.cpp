@@ -1,6 +1,6 @@
 // cat.
+#include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
-#include "dispatch/registry.h"
 #include "ops/common/loops.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
@@ -113,13 +113,17 @@ c10::IValue cat_gradient(const AutogradContext& saved, const Tensor& grad) {
   return pieces;
 }
 
-const Derivative kCat{{{"tensors", {}, cat_gradient}}};
+const Derivative kCat{{{"tensors", {}, cat_gradient}}, kLinear};
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<cat>(library, "cat(Tensor[] tensors, int dim=0) -> Tensor",
-              {.derivative = &kCat, .cpu_autocast = Autocast::Widest});
+  declare(library, {.form = kernel<cat>("cat(Tensor[] tensors, int dim=0) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kCat,
+                    .autocast = on_cpu(Autocast::Widest),
+                    .batching = "cat",
+                    .overrides = {"cat", {{{"cat"}}, {{"cat.out"}, is_apart_from_out}}}});
   // An empty list has no device to dispatch on, and still has to reach its error.
   library.impl("cat", c10::DispatchKey::CompositeExplicitAutograd, TORCH_FN(cat));
 }

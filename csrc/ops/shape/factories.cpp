@@ -2,7 +2,7 @@
 // device to dispatch on.
 #include <ATen/ops/empty_strided.h>
 
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/shapes.h"
 #include "runtime/huge_pages.h"
@@ -104,15 +104,21 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
       ", *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? "
       "pin_memory=None";
   const std::string format = ", MemoryFormat? memory_format=None";
-  define<fill_new>(library, "_fill_new_(Tensor(a!) self, Scalar value) -> ()");
-  define_composite<empty>(library,
-                          "empty.memory_format(SymInt[] size" + options + format + ") -> Tensor");
-  define_composite<empty_like>(library,
-                               "empty_like(Tensor self" + options + format + ") -> Tensor");
-  define_composite<full>(library,
-                         "full(SymInt[] size, Scalar fill_value" + options + ") -> Tensor");
-  define_composite<full_like>(
-      library, "full_like(Tensor self, Scalar fill_value" + options + format + ") -> Tensor");
+  declare(library, {.form = kernel<fill_new>("_fill_new_(Tensor(a!) self, Scalar value) -> ()"),
+                    .variants = kNoVariants,
+                    .autograd = kNotDifferentiable,
+                    .autocast = kNoAutocast,
+                    .batching = "broadcasting",
+                    .overrides = AtenOverrides::none("aten has no such operator")});
+  declare(library, only_calls_others(composite<empty>("empty.memory_format(SymInt[] size" +
+                                                      options + format + ") -> Tensor")));
+  declare(library, only_calls_others(composite<empty_like>("empty_like(Tensor self" + options +
+                                                           format + ") -> Tensor")));
+  declare(library, only_calls_others(composite<full>("full(SymInt[] size, Scalar fill_value" +
+                                                     options + ") -> Tensor")));
+  declare(library,
+          only_calls_others(composite<full_like>("full_like(Tensor self, Scalar fill_value" +
+                                                 options + format + ") -> Tensor")));
 }
 
 }  // namespace bten::ops

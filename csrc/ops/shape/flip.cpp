@@ -1,5 +1,5 @@
 // flip: a copy with negative strides.
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/loops.h"
 #include "ops/common/shapes.h"
 
@@ -28,12 +28,17 @@ c10::IValue flip_gradient(const AutogradContext& saved, const Tensor& grad) {
   return call("flip", grad, saved["dims"]);
 }
 
-const Derivative kFlip{{{"self", {}, flip_gradient}}};
+const Derivative kFlip{{{"self", {}, flip_gradient}}, kLinear};
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<flip>(library, "flip(Tensor self, int[] dims) -> Tensor", {&kFlip});
+  declare(library, {.form = kernel<flip>("flip(Tensor self, int[] dims) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kFlip,
+                    .autocast = kNoAutocast,
+                    .batching = "flip",
+                    .overrides = {"flip", {{{"flip"}}}}});
 }
 
 }  // namespace bten::ops

@@ -2,7 +2,7 @@
 #include <ATen/TensorUtils.h>
 #include <ATen/ops/_unsafe_view.h>
 
-#include "dispatch/registry.h"
+#include "dispatch/declaration.h"
 #include "ops/common/copies.h"
 #include "ops/common/shapes.h"
 
@@ -65,20 +65,28 @@ Tensor copy_contiguously(const Tensor& self) {
   return contiguous_copy(context, self, self.sym_sizes());
 }
 
-const Derivative kCopy{{{"self", {}, unchanged}}};
+const Derivative kCopy{{{"self", {}, unchanged}}, kLinear};
+
+// The clone under contiguous() and reshape(). aten copies a contiguous tensor as fast.
+bool rearranges(Arguments arguments) {
+  return arguments[1].toOptional<c10::MemoryFormat>() == c10::MemoryFormat::Contiguous &&
+         !arguments[0].toTensor().is_contiguous();
+}
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
-  define<copy_contiguously>(library, "_contiguous_copy(Tensor self) -> Tensor", {&kCopy});
-  define_composite<reshape>(library, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)");
-  define_composite<flatten>(
-      library, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)");
-  // A view keeps the conjugate and negative bits.
-  for (const char* name : {"reshape", "flatten.using_ints"}) {
-    library.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());
-    library.impl(name, c10::DispatchKey::Negative, torch::CppFunction::makeFallthrough());
-  }
+  declare(library, {.form = kernel<copy_contiguously>("_contiguous_copy(Tensor self) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kCopy,
+                    .autocast = kNoAutocast,
+                    .batching = "broadcasting",
+                    .overrides = {"reshape", {{{"clone"}, rearranges}}}});
+  declare(library, only_calls_others(
+                       composite<reshape>("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)")));
+  declare(library,
+          only_calls_others(composite<flatten>(
+              "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)")));
 }
 
 }  // namespace bten::ops

@@ -26,9 +26,9 @@ from bten._audit.report import AuditReport, Finding
 from bten._audit.sides import outcome_of, seconds_on_each_side
 from bten._audit.source_lines import SourceFinder
 from bten._audit.verdict import compare, summary
-from bten._check.call import overload_of
 from bten._choices import Routing
-from bten._drop_in import on_standby, preferring_bten, routes, routing_of
+from bten._declarations import OVERRIDES, overload_of
+from bten._drop_in import on_standby, preferring_bten, routing_of
 from bten._dtypes import dtype_name
 from bten._names import Names
 
@@ -93,7 +93,7 @@ class Auditor(TorchDispatchMode):
         self._operator_of = {
             overload_of(torch.ops.aten, overload): operator
             for operator in routing.operators
-            for overload in routes()[operator]
+            for overload in OVERRIDES[operator]
         }
         self._devices = routing.devices | {"cpu"}  # a GPU's call may have a CPU scalar or index
         self._save_to = save_to

@@ -9,8 +9,7 @@ import torch
 
 from bten._audit.aten_call import AtenCall, name_of
 from bten._audit.verdict import summary
-from bten._check.call import overload_of
-from bten._drop_in import routes
+from bten._declarations import OVERRIDES, overload_of
 
 _FORMAT_VERSION = 1
 _NOT_A_CALL = "it is not a call that an audit saved"
@@ -56,7 +55,7 @@ def load(path: str | os.PathLike[str]) -> AtenCall:
         raise ValueError(f"{path} has format {version}; this bten reads format {_FORMAT_VERSION}")
     if not (isinstance(op, str) and isinstance(args, tuple | list) and isinstance(kwargs, dict)):
         raise ValueError(f"cannot load {path}: {_NOT_A_CALL}")
-    if not any(op in overloads for overloads in routes().values()):
+    if not any(op in overloads for overloads in OVERRIDES.values()):
         raise ValueError(f"{path} holds a call of {op}, which bten does not reroute")
     if name := kwargs.get("memory_format"):
         kwargs["memory_format"] = _MEMORY_FORMATS.get(str(name), name)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from bten._declarations import overload_of
+
 PADDLE_PREFIX = "paddle_"
 
 # aten's way to do what it has no operator of the same name for.
@@ -20,12 +22,6 @@ _ATEN_TWINS: dict[str, Callable[..., Tensor]] = {
     "fast_tan": torch.ops.aten.tan.default,
     "paddle_scale": lambda x, scale, bias: x * scale + bias,
 }
-
-
-def overload_of(namespace: Any, op: str) -> Any:
-    """Look up "add.Tensor", or "take" for a default overload."""
-    name, _, overload = op.partition(".")
-    return getattr(getattr(namespace, name), overload or "default")
 
 
 def tensors_in(tree: Any) -> list[Tensor]:

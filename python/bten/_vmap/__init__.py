@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from bten._ops import untyped_ops
+from bten._declarations import DECLARATIONS, kernel_of
 from bten._vmap.batch import Batch, Op, name_of, written_arguments
 from bten._vmap.loop import for_each_example
-from bten._vmap.rules import RULES
+from bten._vmap.rules import RULES, Rule
 
 _LIBRARY = torch.library.Library("bten", "FRAGMENT")  # type: ignore[no-untyped-call]
 
@@ -21,30 +21,29 @@ def _marked(value: Any, dim: int | None) -> Any:
     return value if dim is None else Batch(value.movedim(dim, 0))
 
 
-def _batched(op: Op, info: Any, in_dims: Any, *args: Any, **kwargs: Any) -> tuple[Any, int | None]:
+def _batched(
+    op: Op, rule: Rule, info: Any, in_dims: Any, *args: Any, **kwargs: Any
+) -> tuple[Any, Any]:
     args = tree_map(_marked, args, in_dims)
     if not all(isinstance(target, Batch) for target in written_arguments(op, args)):
         raise RuntimeError(
             f"bten::{name_of(op)}: vmap cannot write a batch in place into a tensor that it does "
             f"not map over. Map over that tensor too, or use the form that returns a new one."
         )
-    rule = RULES.get(name_of(op))
-    result = NotImplemented if rule is None else rule(op, info.batch_size, *args, **kwargs)
+    result = rule(op, info.batch_size, *args, **kwargs)
     if result is NotImplemented:
         result = for_each_example(op, info.batch_size, args, kwargs)
     return result, None if result is None else 0
 
 
 def _register() -> None:
-    for qualified in torch._C._dispatch_get_registrations_for_dispatch_key("CPU"):
-        namespace, _, name = qualified.partition("::")
-        if namespace != "bten":
-            continue
-        packet, _, overload = name.partition(".")
-        op = getattr(getattr(untyped_ops, packet), overload or "default")
+    for each in DECLARATIONS:
         # vmap takes no out=, of aten's operators either.
-        if not any(argument.is_out for argument in op._schema.arguments):
-            torch.library.register_vmap(op, partial(_batched, op), lib=_LIBRARY)
+        for form in filter(None, (each.name, each.in_place) if each.batching else ()):
+            op = kernel_of(form)
+            torch.library.register_vmap(
+                op, partial(_batched, op, RULES[each.batching]), lib=_LIBRARY
+            )
 
 
 _register()

@@ -1,4 +1,4 @@
-"""vmap rules, by the names of their operators. `batch.py` says what a rule must do."""
+"""vmap rules, by the names that operators declare. `batch.py` says what a rule must do."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -46,7 +46,7 @@ def _is_plain_as_a_vector(a: Operand, b: Operand) -> bool:
     return not is_narrow and dtype == promoted(*(x.ndim + isinstance(x, Batch) for x in (a, b)))
 
 
-def _arithmetic(op: Op, size: int, self: Operand, other: Any, *rest: Any, **kwargs: Any) -> Any:
+def _promoting(op: Op, size: int, self: Operand, other: Any, *rest: Any, **kwargs: Any) -> Any:
     if isinstance(other, Operand) and not _is_plain_as_a_vector(self, other):
         return NotImplemented
     return _broadcasting(op, size, self, other, *rest, **kwargs)
@@ -134,23 +134,19 @@ def _sized_by_last_argument(op: Op, size: int, *args: Operand) -> Any:
     return NotImplemented
 
 
-_MATH = ("exp", "log", "log1p", "tan")
-_ELEMENTWISE = (
-    *_MATH,
-    *(f"fast_{name}" for name in _MATH),
-    *("isnan", "isinf", "isfinite", "cast", "_conjugate", "_scale", "_contiguous_copy", "fill_new"),
-)
+Rule = Callable[..., Any]
 
-RULES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys((*_ELEMENTWISE, "_gemm"), _broadcasting),
-    **dict.fromkeys(("add", "sub", "mul", "div"), _arithmetic),
-    **dict.fromkeys(("sum", "mean"), _reduction),
-    **dict.fromkeys(("gather", "scatter_add"), _by_element),
-    **dict.fromkeys(("index_copy", "index_add"), _by_slice),
-    **dict.fromkeys(("masked_select", "nonzero"), _sized_by_last_argument),
+RULES: dict[str, Rule] = {
+    "loop": lambda *args, **kwargs: NotImplemented,
+    "broadcasting": _broadcasting,
+    "promoting": _promoting,
+    "reduction": _reduction,
+    "by_element": _by_element,
+    "by_slice": _by_slice,
+    "sized_by_last_argument": _sized_by_last_argument,
     "index": indexing.index,
     "index_put": indexing.index_put,
-    **dict.fromkeys(("_index_summed", "_index_stored"), indexing.index_summed),
+    "index_summed": indexing.index_summed,
     "index_select": _index_select,
     "index_fill": _index_fill,
     "take": _take,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bten._audit.aten_call import AtenCall
 from bten._check import agreement, oracle
-from bten._check.call import overload_of
+from bten._declarations import overload_of
 from harness.call_paths import DIRECT, DROP_IN, rerouted_calls
 from harness.comparison import departures
 from harness.comparison.call_copies import Copy, mapped, with_plain_bools

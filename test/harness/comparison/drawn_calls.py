@@ -6,7 +6,8 @@ import torch
 from hypothesis import strategies as st
 
 from bten._audit.aten_call import AtenCall
-from bten._check.call import Call, overload_of
+from bten._check.call import Call
+from bten._declarations import overload_of
 from bten._dtypes import DTYPES, INEXACT
 from harness import overloads
 from harness.comparison.drawing import Drawing
