@@ -1,4 +1,4 @@
-// + - * / on values (core/values.h): integers wrap, and nothing traps.
+// + - * / and choices on values (core/values.h): integers wrap, and nothing traps.
 #pragma once
 
 #include "core/values.h"
@@ -43,6 +43,24 @@ BTEN_INLINE V times(V a, V b) {
     return V(Wrapping<V>(a) * Wrapping<V>(b));
   } else {
     return a * b;
+  }
+}
+
+template <class V>
+BTEN_INLINE auto equal(V a, V b) {
+  if constexpr (kIsComplex<V>) {
+    return (a.re == b.re) & (a.im == b.im);
+  } else {
+    return a == b;
+  }
+}
+
+template <class V>
+BTEN_INLINE V chosen(V condition, V yes, V no) {
+  if constexpr (kIsComplex<V>) {
+    return {chosen(condition.re, yes.re, no.re), chosen(condition.re, yes.im, no.im)};
+  } else {
+    return condition != 0 ? yes : no;
   }
 }
 

@@ -13,6 +13,7 @@ struct Fault {
   int64_t value = 0;  // the index, or the elements that the mask selects
   int64_t bound = 0;  // the dimension's size, or the elements in the source
   int dimension = -1;
+  int64_t position = -1;  // of the index among its fellows, where that is known
 };
 
 // What the caller lends a back end for the length of one operator call.
@@ -51,8 +52,9 @@ struct Backend {
   void (*gather)(const IndexPlan&, Context&);
   // table[indices] = data; the last duplicate wins.
   void (*scatter)(const IndexPlan&, Context&);
-  // table[indices] += data, repeatably; narrow floats add in float32 and round once.
-  void (*scatter_add)(const IndexPlan&, Context&);
+  // table[indices] = combine(table[indices], data), repeatably. Narrow floats add and multiply in
+  // float32 and round once. Of equal extremes the first stays, and zeros tie.
+  void (*scatter_reduce)(const IndexPlan&, Context&);
 
   // Counts the mask in blocks. The four entries after it take a scanned plan.
   void (*scan_mask)(MaskPlan&, Context&);
@@ -68,6 +70,7 @@ struct Backend {
 
   void (*map)(const MapPlan&, Context&);
   void (*reduce)(const ReducePlan&, Context&);
+  void (*group_by_key)(const GroupPlan&, Context&);
   void (*gemm)(const GemmPlan&, Context&);
   void (*update_scale)(const UpdateScalePlan&, Context&);
   void (*unscale)(const UnscalePlan&, Context&);
@@ -75,10 +78,10 @@ struct Backend {
 
 // A back end applies this to the two macros after it, to declare its entries and fill its table.
 // clang-format off
-#define BTEN_FOR_EACH_ENTRY(X)                                                                 \
-  X(copy) X(concat) X(gather) X(scatter) X(scatter_add) X(scan_mask) X(selected_rows)          \
-  X(compact) X(expand) X(list_positions) X(masked_fill) X(map) X(reduce) X(gemm)               \
-  X(update_scale) X(unscale)
+#define BTEN_FOR_EACH_ENTRY(X)                                                           \
+  X(copy) X(concat) X(gather) X(scatter) X(scatter_reduce) X(scan_mask) X(selected_rows) \
+  X(compact) X(expand) X(list_positions) X(masked_fill) X(map) X(reduce) X(group_by_key) \
+  X(gemm) X(update_scale) X(unscale)
 // clang-format on
 #define BTEN_DECLARE_ENTRY(name) std::remove_pointer_t<decltype(Backend::name)> name;
 #define BTEN_TABLE_ENTRY(name) .name = name,

@@ -1,5 +1,6 @@
-// A functor for each row of core/map_ops.h. `apply<T>` maps values of dtype T, and ignores `b` if
-// the operation has one input.
+// A functor for each row of core/map_ops.h. `apply<T>` maps values of dtype T, and ignores those
+// that the operation does not take. A bool input comes as a value that is zero or not, and a bool
+// result goes as a condition.
 #pragma once
 
 #include "core/arithmetic.h"
@@ -16,9 +17,18 @@ struct Constants {
 struct OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = true;
-  // Whether signed integers need kernels apart from the unsigned ones; wrapping arithmetic does
-  // not.
+  // Whether signed integers need kernels apart from the unsigned ones.
+  static constexpr bool kSeesSign = true;
+  // Whether elements are only moved, so that one kernel serves all dtypes of a width.
+  static constexpr bool kMovesBits = false;
+};
+// For what gives the same bits for signed and unsigned integers, as wrapping arithmetic does.
+template <class Domain>
+struct IgnoringSign : Domain {
   static constexpr bool kSeesSign = false;
+};
+struct OnBits : IgnoringSign<OnEveryDtype> {
+  static constexpr bool kMovesBits = true;
 };
 struct OnNumbers : OnEveryDtype {
   template <class T>
@@ -27,7 +37,6 @@ struct OnNumbers : OnEveryDtype {
 struct OnOrdered : OnEveryDtype {
   template <class T>
   static constexpr bool kTakes = !kIsComplex<T>;
-  static constexpr bool kSeesSign = true;
 };
 struct OnInexact : OnEveryDtype {
   template <class T>
@@ -50,19 +59,41 @@ BTEN_INLINE V in_range_of(V x) {
 
 namespace functor {
 
-#define BTEN_FUNCTOR(Name, inputs, Domain, expression)                   \
-  struct Name : Domain {                                                 \
-    static constexpr MapOp kOp = MapOp::Name;                            \
-    static constexpr int kInputs = inputs;                               \
-    template <class T, class Math, class V>                              \
-    static BTEN_INLINE V apply(V a, [[maybe_unused]] V b,                \
-                               [[maybe_unused]] const Constants<V>& k) { \
-      return in_range_of<T, V>(expression);                              \
-    }                                                                    \
+#define BTEN_FUNCTOR(Name, signature, Domain, expression)                          \
+  struct Name : Domain {                                                           \
+    static constexpr MapOp kOp = MapOp::Name;                                      \
+    static constexpr Signature kSignature = signature;                             \
+    template <class T, class Math, class V>                                        \
+    static BTEN_INLINE auto apply(V a, [[maybe_unused]] V b, [[maybe_unused]] V c, \
+                                  [[maybe_unused]] const Constants<V>& k) {        \
+      if constexpr (kSignature.gives_bool) {                                       \
+        return expression;                                                         \
+      } else {                                                                     \
+        return in_range_of<T, V>(expression);                                      \
+      }                                                                            \
+    }                                                                              \
   };
 BTEN_FOR_EACH_FUNCTOR(BTEN_FUNCTOR)
 #undef BTEN_FUNCTOR
 
 }  // namespace functor
+
+// How a functor's kernels see elements of dtype `T`.
+template <class Functor, class T>
+using KernelType =
+    std::conditional_t<Functor::kMovesBits && sizeof(T) <= 8, UnsignedOfWidth<sizeof(T)>,
+                       std::conditional_t<!Functor::kSeesSign && std::is_integral_v<T>,
+                                          UnsignedOfWidth<sizeof(T)>, T>>;
+
+// The dtype that `op` works in. Narrow floats are widened for arithmetic, and for nothing else.
+constexpr Dtype working_dtype(MapOp op, Dtype dtype) {
+  switch (op) {
+#define BTEN_CASE(Name, ...) \
+  case MapOp::Name: return functor::Name::kMovesBits ? dtype : compute_dtype(dtype);
+    BTEN_FOR_EACH_FUNCTOR(BTEN_CASE)  // NOLINT(bugprone-branch-clone)
+#undef BTEN_CASE
+    default: return dtype;
+  }
+}
 
 }  // namespace bten

@@ -1,45 +1,51 @@
 // The elementwise operations, once for every device. Each row becomes a MapOp, a functor
 // (core/functors.h), and kernels for the CPU and CUDA.
 //
-// A row is X(name, inputs, the dtypes it takes, expression). The expression maps the values `a` and
-// `b`, of type `V` (core/values.h). `k` holds the plan's constants, and `Math` is the back end's.
+// A row is X(name, signature, the dtypes it takes, expression). The expression maps the values `a`,
+// `b` and `c`, of type `V` (core/values.h). `k` holds the plan's constants, and `Math` is the back
+// end's.
 #pragma once
 
 #include <cstdint>
 
 // clang-format off
-#define BTEN_FOR_EACH_ARITHMETIC_OP(X)                                  \
-  X(Conj, 1, OnComplex, (V{a.re, -a.im}))                               \
-  X(ScaleThenShift, 1, OnEveryDtype, plus(times(k.first, a), k.second)) \
-  X(ShiftThenScale, 1, OnEveryDtype, times(k.first, plus(a, k.second))) \
-  X(Add, 2, OnEveryDtype, plus(a, b))                                   \
-  X(Sub, 2, OnNumbers, minus(a, b))                                     \
-  X(AddScaled, 2, OnEveryDtype, plus_scaled(a, b, k.first))             \
-  X(Mul, 2, OnEveryDtype, times(a, b))                                  \
-  X(Div, 2, OnInexact, divided(a, b))                                   \
-  X(DivTrunc, 2, OnOrdered, divided_toward_zero(a, b))                  \
-  X(DivFloor, 2, OnOrdered, divided_downward(a, b))
+#define BTEN_FOR_EACH_ARITHMETIC_OP(X)                                                     \
+  X(Conj, kUnary, OnComplex, (V{a.re, -a.im}))                                             \
+  X(ScaleThenShift, kUnary, IgnoringSign<OnEveryDtype>, plus(times(k.first, a), k.second)) \
+  X(ShiftThenScale, kUnary, IgnoringSign<OnEveryDtype>, times(k.first, plus(a, k.second))) \
+  X(Add, kBinary, IgnoringSign<OnEveryDtype>, plus(a, b))                                  \
+  X(Sub, kBinary, IgnoringSign<OnNumbers>, minus(a, b))                                    \
+  X(AddScaled, kBinary, IgnoringSign<OnEveryDtype>, plus_scaled(a, b, k.first))            \
+  X(Mul, kBinary, IgnoringSign<OnEveryDtype>, times(a, b))                                 \
+  X(Div, kBinary, OnInexact, divided(a, b))                                                \
+  X(DivTrunc, kBinary, OnOrdered, divided_toward_zero(a, b))                               \
+  X(DivFloor, kBinary, OnOrdered, divided_downward(a, b))
 
-#define BTEN_FOR_EACH_MATH_OP(X)         \
-  X(Exp, 1, OnInexact, Math::exp(a))     \
-  X(Log, 1, OnInexact, Math::log(a))     \
-  X(Log1p, 1, OnInexact, Math::log1p(a)) \
-  X(Tan, 1, OnInexact, Math::tan(a))
+#define BTEN_FOR_EACH_SELECTION_OP(X)                            \
+  X(Equal, kComparison, IgnoringSign<OnEveryDtype>, equal(a, b)) \
+  X(Where, kChoice, OnBits, chosen(a, b, c))
 
-#define BTEN_FOR_EACH_FAST_MATH_OP(X)             \
-  X(FastExp, 1, OnInexact, Math::fast_exp(a))     \
-  X(FastLog, 1, OnInexact, Math::fast_log(a))     \
-  X(FastLog1p, 1, OnInexact, Math::fast_log1p(a)) \
-  X(FastTan, 1, OnInexact, Math::fast_tan(a))
+#define BTEN_FOR_EACH_MATH_OP(X)              \
+  X(Exp, kUnary, OnInexact, Math::exp(a))     \
+  X(Log, kUnary, OnInexact, Math::log(a))     \
+  X(Log1p, kUnary, OnInexact, Math::log1p(a)) \
+  X(Tan, kUnary, OnInexact, Math::tan(a))
 
-#define BTEN_FOR_EACH_FUNCTOR(X) \
-  BTEN_FOR_EACH_ARITHMETIC_OP(X) BTEN_FOR_EACH_MATH_OP(X) BTEN_FOR_EACH_FAST_MATH_OP(X)
+#define BTEN_FOR_EACH_FAST_MATH_OP(X)                  \
+  X(FastExp, kUnary, OnInexact, Math::fast_exp(a))     \
+  X(FastLog, kUnary, OnInexact, Math::fast_log(a))     \
+  X(FastLog1p, kUnary, OnInexact, Math::fast_log1p(a)) \
+  X(FastTan, kUnary, OnInexact, Math::fast_tan(a))
+
+#define BTEN_FOR_EACH_FUNCTOR(X)                               \
+  BTEN_FOR_EACH_ARITHMETIC_OP(X) BTEN_FOR_EACH_SELECTION_OP(X) \
+  BTEN_FOR_EACH_MATH_OP(X) BTEN_FOR_EACH_FAST_MATH_OP(X)
 // clang-format on
 
 namespace bten {
 
-// The first four change the dtype, so they are no functors: see core/values.h and
-// core/predicates.h.
+// The first four work on elements as they are stored, so they are no functors: see core/values.h
+// and core/predicates.h.
 enum class MapOp : uint8_t {
   Cast,
   IsNan,
@@ -49,5 +55,28 @@ enum class MapOp : uint8_t {
   BTEN_FOR_EACH_FUNCTOR(BTEN_ENUMERATOR)
 #undef BTEN_ENUMERATOR
 };
+
+inline constexpr int kMostInputs = 3;
+
+// Inputs and result have the dtype of the operation, except as these say.
+struct Signature {
+  int inputs;
+  bool gives_bool = false;
+  bool first_is_bool = false;
+};
+
+inline constexpr Signature kUnary{1}, kBinary{2}, kPredicate{1, true}, kComparison{2, true},
+    kChoice{3, false, true};
+
+constexpr Signature signature_of(MapOp op) {
+  switch (op) {
+    case MapOp::Cast: return kUnary;
+#define BTEN_CASE(Name, signature, ...) \
+  case MapOp::Name: return signature;
+      BTEN_FOR_EACH_FUNCTOR(BTEN_CASE)  // NOLINT(bugprone-branch-clone)
+#undef BTEN_CASE
+    default: return kPredicate;
+  }
+}
 
 }  // namespace bten

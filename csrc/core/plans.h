@@ -15,6 +15,10 @@ namespace bten {
 // An input marked `on_host` is a single element in host memory, with zero strides, whichever
 // device the plan is for. It lives only until the back end returns.
 
+// How a scatter or a reduction makes one element of many. For bools, Sum and Max are `or`, and
+// Product and Min are `and`. Max and Min take real dtypes, and core/ordering.h has their rules.
+enum class Combine : uint8_t { Sum, Product, Max, Min };
+
 // to = from, bit for bit. Zero strides make it a fill, negative ones a flip.
 struct CopyPlan {
   char* to;
@@ -61,9 +65,10 @@ struct IndexPlan {
   int64_t entries;
   std::span<const Index> indices;  // at least one
   Sequence data;
-  bool on_host = false;  // of `data`, in a scatter
-  Loop<2> outer;         // table, data: dimensions that lie outside the indexed ones in memory
-  Loop<2> inner;         // table, data: the others
+  bool on_host = false;            // of `data`, in a scatter
+  Combine combine = Combine::Sum;  // in scatter_reduce
+  Loop<2> outer;  // table, data: dimensions that lie outside the indexed ones in memory
+  Loop<2> inner;  // table, data: the others
 };
 
 // Pairs the rows of `dense` where the mask is nonzero with consecutive rows of `packed`.
@@ -88,28 +93,41 @@ struct MaskedFillPlan {
   Loop<3> loop;  // out, in, mask; ordered by the strides of `out`
 };
 
-// out = op(in...). Each input is cast to `dtype`, the operation runs in compute_dtype(dtype), and
-// its result is rounded to `dtype` (predicates give Bool) and then cast to `out_dtype`. For Cast,
-// `dtype` is the input's. `out` may be an input that has the same strides and dtype.
+// out = op(in...). Each input is cast to `dtype`, the operation runs in working_dtype(op, dtype),
+// and its result is rounded to `dtype` and then cast to `out_dtype`. Where the operation's
+// Signature says so, Bool stands for `dtype`. For Cast, `dtype` is the input's. `out` may be an
+// input that has the same strides and dtype.
 struct MapPlan {
   struct Input {
-    const char* data = nullptr;  // null for the second input of a unary operation
-    Dtype dtype;
+    const char* data = nullptr;  // null past the inputs of the operation
+    Dtype dtype{};
     bool on_host = false;
-    bool is_scalar = false;  // a single element, cast straight to compute_dtype(dtype)
+    bool is_scalar = false;  // a single element, cast straight to the working dtype
   };
   MapOp op;
   Dtype dtype;
   char* out;
   Dtype out_dtype;
-  Input in[2];
-  Element constants[2];  // in compute_dtype(dtype): alpha, or scale and bias
-  Loop<3> loop;          // out, in[0], in[1]; ordered by the strides of `out`
+  Input in[kMostInputs];
+  Element constants[2];        // in the working dtype: alpha, or scale and bias
+  Loop<1 + kMostInputs> loop;  // out, in...; ordered by the strides of `out`
+
+  // What input `k` and the result are rounded to.
+  Dtype input_dtype(int k) const {
+    return k == 0 && signature_of(op).first_is_bool ? Dtype::Bool : dtype;
+  }
+  Dtype result_dtype() const { return signature_of(op).gives_bool ? Dtype::Bool : dtype; }
 };
 
-// out = the sum over `reduced` of a, or of a * b. Inputs are cast from `in_dtype` to `dtype` and
-// added in Total<dtype, device>, in an order that the loops alone decide. The total is divided by
-// the number of terms if `mean`, and cast to `out_dtype`.
+// Combines a over `reduced`, for each iteration of `kept`.
+//
+// Sum: the terms are a, or a * b. They are cast from `in_dtype` to `dtype` and added in
+// Total<dtype, device>, in an order that the loops alone decide. The total is divided by the number
+// of terms if `mean`, and cast to `out_dtype`.
+//
+// Max and Min: the three dtypes are one, and there is no `b`. Zeros differ, unless `positions` asks
+// for the first iteration of `reduced` that has the extreme. `out` then gets that very element, and
+// `positions` takes the place of b in `kept`.
 struct ReducePlan {
   char* out;
   const char* a;
@@ -117,9 +135,25 @@ struct ReducePlan {
   Dtype in_dtype;  // equal to `dtype` if there is a `b`
   Dtype dtype;
   Dtype out_dtype;
-  bool mean = false;  // floating and complex `dtype` only
-  Loop<3> kept;       // a, b, out; ordered by stride
-  Loop<2> reduced;    // a, b; ordered by stride
+  bool mean = false;               // floating and complex `dtype` only
+  Loop<3> kept;                    // a, b, out; ordered by stride
+  Loop<2> reduced;                 // a, b; ordered by stride, unless there are `positions`
+  Combine combine = Combine::Sum;  // not Product
+  char* positions = nullptr;       // int64
+};
+
+// Sorts the numbers from 0 to `count` by their keys, and those with one key in rising order. Group
+// g is order[offsets[g]] to order[offsets[g + 1] - 1]. For the keys 2, 0, 2 and a bound of 3,
+// `order` is 1, 0, 2 and `offsets` is 0, 1, 1, 3.
+struct GroupPlan {
+  const char* keys;  // contiguous; one outside [0, bound) is a fault
+  int key_width;     // 4 or 8: int32 or int64
+  int64_t count;
+  int64_t bound;
+  int width;  // of the elements of the outputs: 8, or 4 if `count` and `bound` fit int32
+  char* order;
+  char* offsets = nullptr;      // bound + 1 of them, if they are wanted
+  char* sorted_keys = nullptr;  // likewise, `count` of them
 };
 
 // out = a @ b for bool, integers and real narrow floats. Floats add in float32 and round once,

@@ -27,6 +27,10 @@ Tensor over(const c10::IValue& a, const c10::IValue& b) {
   return call(b.isTensor() ? "div.Tensor" : "div.Scalar", a, b);
 }
 
+Tensor times_mask(const Tensor& a, const Tensor& mask) {
+  return times(a, at::isFloat8Type(a.scalar_type()) ? call("cast", mask, a.scalar_type()) : mask);
+}
+
 Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                     std::string_view b) {
   const auto by_a = [&] { return call(name, saved.tangent(a), saved[b]); };

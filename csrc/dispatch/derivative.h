@@ -90,6 +90,9 @@ inline at::Tensor zeros_to_scatter_into(const at::Tensor& grad, c10::SymIntArray
 at::Tensor times(const at::Tensor& a, const c10::IValue& b);
 at::Tensor over(const c10::IValue& a, const c10::IValue& b);
 
+// a * mask. torch promotes no float8 with a bool.
+at::Tensor times_mask(const at::Tensor& a, const at::Tensor& mask);
+
 // The tangent of operator `name`, which is linear in each of two arguments.
 at::Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                         std::string_view b);

@@ -12,7 +12,7 @@ template <class T>
 void blend_rows(const RowsCall& call) {
   const T value = call.constants->as<T>();
   constexpr int kCount = kIsComplex<T> ? 1 : kVectorBytes / sizeof(T);
-  const auto blend = [value](const char* in, const char* mask) BTEN_LAMBDA {
+  const auto blend = [value](const char* in, const char* mask, const char*) BTEN_LAMBDA {
     if constexpr (kIsComplex<T>) {
       return *mask != 0 ? value : load<T>(in);
     } else {

@@ -1,4 +1,6 @@
 // table[indices] += data, in index order.
+#include "cpu/indexing/scatter_add.h"
+
 #include "cpu/indexing/scatter_order.h"
 #include "cpu/indexing/scatter_sorted.h"
 
@@ -156,7 +158,7 @@ void scatter_add(const IndexPlan& plan, Context& context) {
     } else if (prefers_wide_copy(plan, row, context)) {
       add_in_wide_copy<T>(plan, row, context);
     } else {
-      add_by_destination(plan, row, context);
+      combine_by_destination(plan, row, context);
     }
   });
 }

@@ -4,6 +4,8 @@
 #include "cpu/kernels.h"
 #include "cpu/shape/moves.h"
 
+#include "core/functors.h"
+
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
@@ -12,34 +14,53 @@ struct Entry {
   int64_t to, from;
 };
 
-// A stable radix sort, over only the bits in which destinations differ.
-std::span<const Entry> sort_by_destination(const IndexPlan& plan, Context& context) {
+// The entries in the order of their destinations.
+template <class I>
+void group_as(const IndexPlan& plan, Entry* entries, Context& context) {
   const int64_t count = plan.entries;
-  auto* entries = context.scratch_array<Entry>(2 * count);
-  Entry* spare = entries + count;
-  uint64_t used_bits = 0;
-  for (int64_t begin = 0; begin < count; begin += kEntriesPerBlock) {
-    const int64_t length = std::min(kEntriesPerBlock, count - begin);
-    EntryOffsets to, from;
-    resolve_entries(plan, begin, length, to.at);
-    list_offsets(plan.data.loop, begin, length, from.at);
-    for (int64_t i = 0; i < length; ++i) {
-      entries[begin + i] = {to.at[i], from.at[i]};
-      used_bits |= to.at[i];
+  // Only the bits in which destinations can differ are sorted.
+  uint64_t strides = 0;
+  for (const Index& index : plan.indices) {
+    for (int d = 0; d < index.target.rank; ++d) strides |= index.target.stride[d][0];
+  }
+  const int shift = strides == 0 ? 0 : std::countr_zero(strides);
+  I *keys = reinterpret_cast<I*>(entries), *order = context.scratch_array<I>(2 * count);
+  const int threads = threads_for(count * kCacheLine, count);
+  parallel_ranges(count, threads, [&](int64_t begin, int64_t end) {
+    for (; begin < end; begin += kEntriesPerBlock) {
+      const int64_t length = std::min(kEntriesPerBlock, end - begin);
+      EntryOffsets to;
+      resolve_entries(plan, begin, length, to.at);
+      for (int64_t i = 0; i < length; ++i)
+        store(keys + begin + i, static_cast<I>(to.at[i] >> shift));
     }
-  }
+  });
+  const I* sorted_keys = order + count;
+  group_by_key({.keys = reinterpret_cast<char*>(keys),
+                .key_width = sizeof(I),
+                .count = count,
+                .bound = (plan.table_bytes >> shift) + 1,
+                .width = sizeof(I),
+                .order = reinterpret_cast<char*>(order),
+                .sorted_keys = reinterpret_cast<char*>(order + count)},
+               context);
+  const Loop<1>& data = plan.data.loop;
+  parallel_ranges(count, threads, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      entries[i] = {int64_t{sorted_keys[i]} << shift,
+                    data.rank > 1 ? data.offsets_at(order[i])[0] : order[i] * data.stride[0][0]};
+    }
+  });
+}
 
-  constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
-  const auto end_bit = static_cast<int>(std::bit_width(used_bits));
-  for (int shift = std::countr_zero(used_bits); shift < end_bit; shift += kDigitBits) {
-    const auto digit = [shift](const Entry& entry) { return entry.to >> shift & (kDigits - 1); };
-    int64_t next[kDigits + 1] = {};
-    for (int64_t i = 0; i < count; ++i) ++next[digit(entries[i]) + 1];
-    for (int d = 1; d < kDigits; ++d) next[d] += next[d - 1];
-    for (int64_t i = 0; i < count; ++i) spare[next[digit(entries[i])]++] = entries[i];
-    std::swap(entries, spare);
+std::span<const Entry> sort_by_destination(const IndexPlan& plan, Context& context) {
+  auto* entries = context.scratch_array<Entry>(plan.entries);
+  if (std::max(plan.entries, plan.table_bytes) < std::numeric_limits<int32_t>::max()) {
+    group_as<int32_t>(plan, entries, context);
+  } else {
+    group_as<int64_t>(plan, entries, context);
   }
-  return {entries, static_cast<size_t>(count)};
+  return {entries, static_cast<size_t>(plan.entries)};
 }
 
 // Adds `Vectors` vectors of the rows of `group`, which share a destination.
@@ -56,6 +77,19 @@ BTEN_INLINE void add_vectors(char* to, const char* data, std::span<const Entry> 
     }
   }
   for (int v = 0; v < Vectors; ++v) store_values<T, kCount>(to + v * kBytes, sums[v], lanes);
+}
+
+template <class T, class Functor>
+BTEN_INLINE void combine_elements(char* to, const char* data, std::span<const Entry> group,
+                                  const Loop<2>& row) {
+  for_each_iteration(row, 0, row.count(), [&](auto at) BTEN_LAMBDA {
+    Number<T> total = to_value(load<T>(to + at[0]));
+    for (const Entry& entry : group) {
+      const Number<T> term = to_value(load<T>(data + entry.from + at[1]));
+      total = Functor::template apply<T, void>(total, term, {}, Constants<Number<T>>{});
+    }
+    store(to + at[0], to_stored<T>(total));
+  });
 }
 
 template <class T>
@@ -75,15 +109,11 @@ BTEN_INLINE void add_group(char* to, const char* data, std::span<const Entry> gr
     });
     return;
   }
-  for_each_iteration(row, 0, row.count(), [&](auto at) BTEN_LAMBDA {
-    float sum = to_value(load<T>(to + at[0]));
-    for (const Entry& entry : group) sum += to_value(load<T>(data + entry.from + at[1]));
-    store(to + at[0], to_stored<T>(sum));
-  });
+  combine_elements<T, functor::Add>(to, data, group, row);
 }
 
-template <class T>
-void add_groups(const ThreadPartition& partition, std::span<const Entry> entries) {
+template <class T, auto CombineGroup>
+void combine_groups(const ThreadPartition& partition, std::span<const Entry> entries) {
   const IndexPlan& plan = partition.plan;
   const int64_t span = partition.inner.rank == 1 ? partition.inner.size[0] * int64_t{sizeof(T)} : 1;
   const auto ahead = static_cast<size_t>(rows_ahead(span) / 2);
@@ -97,7 +127,7 @@ void add_groups(const ThreadPartition& partition, std::span<const Entry> entries
             prefetch_row<true>(table + later.to, span);
             prefetch_row<false>(data + later.from, span);
           }
-          add_group<T>(table + entries[first].to, data, entries.subspan(first, end - first),
+          CombineGroup(table + entries[first].to, data, entries.subspan(first, end - first),
                        partition.inner);
         }
       });
@@ -105,7 +135,7 @@ void add_groups(const ThreadPartition& partition, std::span<const Entry> entries
 
 }  // namespace
 
-void add_by_destination(const IndexPlan& plan, const Loop<2>& row, Context& context) {
+void combine_by_destination(const IndexPlan& plan, const Loop<2>& row, Context& context) {
   check_indices(plan, context);
   const std::span<const Entry> entries = sort_by_destination(plan, context);
   const int threads = writers_for(cost_of(plan), std::numeric_limits<int>::max(), context);
@@ -121,7 +151,12 @@ void add_by_destination(const IndexPlan& plan, const Loop<2>& row, Context& cont
     const size_t end = divided ? entries.size() : group_start(part + 1);
     with_type(plan.dtype, [&]<class T>(T) {
       if constexpr (kIsNarrow<Real<T>>) {
-        add_groups<Real<T>>(partition, entries.subspan(begin, end - begin));
+        const std::span<const Entry> own = entries.subspan(begin, end - begin);
+        if (plan.combine == Combine::Sum) {
+          combine_groups<Real<T>, add_group<Real<T>>>(partition, own);
+        } else {
+          combine_groups<T, combine_elements<T, functor::Mul>>(partition, own);
+        }
       }
     });
   });

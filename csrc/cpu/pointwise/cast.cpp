@@ -22,7 +22,7 @@ void encode_rows(const RowsCall& call) {
   constexpr int kCount = kVectorBytes / sizeof(To);
   transform_rows<kCount, Widths{sizeof(To), sizeof(From)}>(
       encode_rows<To, From>, call,
-      [](const char* in, const char*) BTEN_LAMBDA { return encoded<To, From, kCount>(in); },
+      [](const char* in, auto...) BTEN_LAMBDA { return encoded<To, From, kCount>(in); },
       kStoreBits);
 }
 
@@ -31,7 +31,7 @@ void cast_rows(const RowsCall& call) {
   constexpr int kCount = kFullLanes<To, From>;
   transform_rows<kCount, Widths{sizeof(To), sizeof(From)}>(
       cast_rows<To, From>, call,
-      [](const char* in, const char*)
+      [](const char* in, auto...)
           BTEN_LAMBDA { return cast_value<To>(load_values<From, kCount>(in)); },
       [](char* out, auto value) BTEN_LAMBDA { store_values<To, kCount>(out, value); });
 }

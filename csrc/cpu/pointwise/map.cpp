@@ -10,7 +10,7 @@ namespace {
 
 // Costs are for one element, in bytes of streaming work.
 int64_t streaming_cost(const MapPlan& plan) {
-  return width_of(plan.out_dtype) + width_of(plan.dtype) * (plan.in[1].data != nullptr ? 2 : 1);
+  return width_of(plan.out_dtype) + int64_t{width_of(plan.dtype)} * signature_of(plan.op).inputs;
 }
 
 void check_divisor(const MapPlan& plan, Context& context) {
@@ -39,59 +39,56 @@ void check_divisor(const MapPlan& plan, Context& context) {
   if (found) context.raise({Fault::DivisionByZero});
 }
 
-// For the operations that read `dtype` as it is stored, and write another.
-void map_to_other_dtype(const MapPlan& plan, RowsKernel kernel, Dtype result, Context& context) {
-  PointwiseLoop(plan.loop, width_of(real_dtype(result)))
-      .run(kernel,
-           {{{plan.out, {plan.out_dtype, result, result}},
-             {plan.in[0].data, {plan.in[0].dtype, plan.dtype, plan.dtype}}}},
-           nullptr, streaming_cost(plan), context);
+Splats choose_splats(const MapPlan& plan, const PointwiseLoop& loop) {
+  const int inputs = signature_of(plan.op).inputs;
+  Splats splats = 0;
+  for (int k = 0; k < inputs; ++k) splats |= Splats{loop.is_constant_along_rows(1 + k)} << k;
+  if (std::popcount(splats) < inputs) return splats;
+  // One input has to be read as a row. Only a splat keeps the precision of a scalar.
+  const int as_row = inputs > 1 && plan.in[0].is_scalar && !plan.in[1].is_scalar ? 1 : 0;
+  return splats & ~(1U << as_row);
 }
 
-Splat choose_splat(const MapPlan& plan, const PointwiseLoop& loop) {
-  if (plan.in[1].data == nullptr) return Splat::None;
-  // Only a splat keeps the precision of a scalar.
-  if (plan.in[0].is_scalar && !plan.in[1].is_scalar) return Splat::First;
-  if (loop.is_constant_along_rows(2)) return Splat::Second;
-  return loop.is_constant_along_rows(1) ? Splat::First : Splat::None;
+RowsKernel choose_kernel(const MapPlan& plan, Dtype dtype, Splats splats) {
+  if (plan.op == MapOp::Cast) return cast_kernel(plan.out_dtype, dtype);
+  if (const RowsKernel kernel = arithmetic_kernel(plan.op, dtype, splats)) return kernel;
+  if (const RowsKernel kernel = selection_kernel(plan.op, dtype, splats)) return kernel;
+  if (const RowsKernel kernel = math_kernel(plan.op, dtype)) return kernel;
+  return predicate_kernel(plan.op, dtype);
 }
 
 }  // namespace
 
 void map(const MapPlan& plan, Context& context) {
-  if (plan.op == MapOp::Cast) {
-    return map_to_other_dtype(plan, cast_kernel(plan.out_dtype, plan.dtype), plan.out_dtype,
-                              context);
-  }
-  if (const RowsKernel predicate = predicate_kernel(plan.op, plan.dtype)) {
-    return map_to_other_dtype(plan, predicate, Dtype::Bool, context);
-  }
-
   const bool rounds = plan.op == MapOp::DivTrunc || plan.op == MapOp::DivFloor;
   if (rounds && !with_type(plan.dtype, []<class T>(T) { return kIsFloat<T>; })) {
     check_divisor(plan, context);
   }
 
-  const Dtype wide = compute_dtype(plan.dtype);
+  // What the kernel reads and writes.
+  const Dtype wide = working_dtype(plan.op, plan.dtype);
   const Dtype dtype =
       with_type(plan.dtype, []<class T>(T) { return kHasKernels<T>; }) ? plan.dtype : wide;
-  PointwiseLoop loop(plan.loop, width_of(real_dtype(dtype)));
-  const Splat splat = choose_splat(plan, loop);
-  const auto operand = [&](const MapPlan::Input& in, bool is_splat) -> PointwiseLoop::Operand {
-    if (in.data == nullptr) return {};
-    return {in.data,
-            {in.dtype, is_splat && in.is_scalar ? wide : plan.dtype, is_splat ? wide : dtype},
-            is_splat};
-  };
+  const Dtype rounded = plan.op == MapOp::Cast ? plan.out_dtype : plan.result_dtype();
+  const Dtype result = rounded == plan.dtype ? dtype : rounded;
+
+  PointwiseLoop loop(plan.loop, width_of(real_dtype(result)));
+  const Splats splats = choose_splats(plan, loop);
+  PointwiseLoop::Operands operands{{{plan.out, {plan.out_dtype, rounded, result}}}};
+  for (int k = 0; k < signature_of(plan.op).inputs; ++k) {
+    const MapPlan::Input& in = plan.in[k];
+    const bool is_splat = (splats >> k & 1) != 0;
+    const CastChain casts = plan.input_dtype(k) != plan.dtype
+                                ? CastChain{in.dtype, plan.input_dtype(k), plan.input_dtype(k)}
+                                : CastChain{in.dtype, is_splat && in.is_scalar ? wide : plan.dtype,
+                                            is_splat ? wide : dtype};
+    operands[1 + k] = {in.data, casts, is_splat};
+  }
 
   constexpr int64_t kSlowerThanMemory = 4;
-  const RowsKernel math = math_kernel(plan.op, dtype);
-  loop.run(math != nullptr ? math : arithmetic_kernel(plan.op, dtype, splat),
-           {{{plan.out, {plan.out_dtype, plan.dtype, dtype}},
-             operand(plan.in[0], splat == Splat::First),
-             operand(plan.in[1], splat == Splat::Second)}},
-           plan.constants,
-           streaming_cost(plan) * (math != nullptr || rounds ? kSlowerThanMemory : 1), context);
+  const bool is_slow = rounds || math_kernel(plan.op, dtype) != nullptr;
+  loop.run(choose_kernel(plan, dtype, splats), operands, plan.constants,
+           streaming_cost(plan) * (is_slow ? kSlowerThanMemory : 1), context);
 }
 
 }  // namespace bten::cpu::BTEN_ISA

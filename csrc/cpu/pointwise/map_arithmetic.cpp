@@ -2,10 +2,10 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-RowsKernel arithmetic_kernel(MapOp op, Dtype dtype, Splat splat) {
+RowsKernel arithmetic_kernel(MapOp op, Dtype dtype, Splats splats) {
   switch (op) {
 #define BTEN_CASE(name, ...) \
-  case MapOp::name: return kernel_for<functor::name, void>(dtype, splat);
+  case MapOp::name: return kernel_for<functor::name, void>(dtype, splats);
     BTEN_FOR_EACH_ARITHMETIC_OP(BTEN_CASE)
 #undef BTEN_CASE
     default: return nullptr;

@@ -28,7 +28,7 @@ template <Class Kind, class T>
 void classify_rows(const RowsCall& call) {
   transform_rows<kVectorBytes, Widths{1, sizeof(T)}>(
       classify_rows<Kind, T>, call,
-      [](const char* in, const char*) BTEN_LAMBDA { return classify<Kind, T, kVectorBytes>(in); },
+      [](const char* in, auto...) BTEN_LAMBDA { return classify<Kind, T, kVectorBytes>(in); },
       kStoreBits);
 }
 

@@ -4,11 +4,8 @@
 
 namespace bten::cpu::BTEN_ISA {
 
-PointwiseLoop::PointwiseLoop(const Loop<3>& loop, int width)
-    : tiling_(loop), flat_(tiling_.loop.rank > 1 && tiling_.loop.size[0] * width < kVectorBytes) {}
-
 TileForm PointwiseLoop::form_of(int k, const Operand& operand) const {
-  const Loop<3>& loop = tiling_.loop;
+  const Loop<kOperands>& loop = tiling_.loop;
   if (operand.is_splat || operand.data == nullptr) {
     return {0, loop.stride[1][k], 1, tiling_.rows, tiling_.count, false};
   }
@@ -17,8 +14,8 @@ TileForm PointwiseLoop::form_of(int k, const Operand& operand) const {
 }
 
 // The usual small call, which is over sooner than tiles and stages could be set up.
-bool PointwiseLoop::is_one_plain_row(const std::array<Operand, 3>& operands) const {
-  for (int k = 0; k < 3; ++k) {
+bool PointwiseLoop::is_one_plain_row(const Operands& operands) const {
+  for (int k = 0; k < kOperands; ++k) {
     const auto& [data, casts, is_splat] = operands[k];
     if (data == nullptr) continue;
     if (casts.converts() || !(is_splat || tiling_.loop.is_run(k, width_of(casts.stored)))) {
@@ -28,19 +25,19 @@ bool PointwiseLoop::is_one_plain_row(const std::array<Operand, 3>& operands) con
   return tiling_.loop.rank <= 1;
 }
 
-void PointwiseLoop::run(RowsKernel kernel, const std::array<Operand, 3>& operands,
-                        const Element* constants, int64_t cost, Context& context) {
+void PointwiseLoop::run(RowsKernel kernel, const Operands& operands, const Element* constants,
+                        int64_t cost, Context& context) {
   const int64_t count = tiling_.loop.count();
   // By size, not by threads_for: a long row on one thread still needs its prefetch distance.
   if (count * cost < 2 * kBytesPerThread && is_one_plain_row(operands)) {
     const auto row = [&](int k) { return Rows{const_cast<char*>(operands[k].data), 0}; };
-    return kernel({row(0), row(1), row(2), count, 1, constants});
+    return kernel({row(0), row(1), row(2), count, 1, constants, kAheadInCache, row(3)});
   }
   int widest = 1;
   int64_t streamed = 0;
   bool stages = false;
   tiling_.cut(kStageBytes);
-  for (int k = 0; k < 3; ++k) {
+  for (int k = 0; k < kOperands; ++k) {
     const Operand& operand = operands[k];
     if (operand.data == nullptr || (operand.is_splat && tiling_.loop.rank < 2)) continue;
     widest = std::max(widest, operand.casts.widest());
@@ -56,10 +53,11 @@ void PointwiseLoop::run(RowsKernel kernel, const std::array<Operand, 3>& operand
 
   const int threads = writers_for(count * cost, tiling_.count, context);
   parallel_ranges(tiling_.count, threads, [&](int64_t begin, int64_t end) {
-    const auto& [out, a, b] = operands;
+    const auto& [out, a, b, c] = operands;
     Stage out_stage(Stage::Out, out.casts, form_of(0, out));
     Stage a_stage(Stage::In, a.casts, form_of(1, a));
     Stage b_stage(Stage::In, b.casts, form_of(2, b));
+    Stage c_stage(Stage::In, c.casts, form_of(3, c));
     tiling_.for_each(begin, end, [&](const auto& at, int64_t columns, int64_t rows) BTEN_LAMBDA {
       char* to = const_cast<char*>(operands[0].data) + at[0];
       const auto read = [&](int k, Stage& stage) BTEN_LAMBDA {
@@ -67,7 +65,8 @@ void PointwiseLoop::run(RowsKernel kernel, const std::array<Operand, 3>& operand
         return in.data ? stage.read(in.data + at[k], in.is_splat ? 1 : columns, rows) : Rows{};
       };
       kernel({out_stage.target(to, columns), read(1, a_stage), read(2, b_stage),
-              flat_ ? columns * rows : columns, flat_ ? 1 : rows, constants, ahead_for(streamed)});
+              flat_ ? columns * rows : columns, flat_ ? 1 : rows, constants, ahead_for(streamed),
+              read(3, c_stage)});
       out_stage.write(to, columns, rows);
     });
   });

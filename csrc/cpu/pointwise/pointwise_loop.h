@@ -1,4 +1,4 @@
-// Runs a RowsKernel over a loop nest of (out, a, b).
+// Runs a RowsKernel over a loop nest of an output and its inputs.
 #pragma once
 
 #include "cpu/pointwise/staging.h"
@@ -8,14 +8,21 @@ namespace bten::cpu::BTEN_ISA {
 
 class PointwiseLoop {
  public:
+  static constexpr int kOperands = 1 + kMostInputs;
+
   struct Operand {
     const char* data = nullptr;  // null if unused
     CastChain casts{};
     bool is_splat = false;  // the kernel reads one element for each row
   };
 
+  using Operands = std::array<Operand, kOperands>;
+
   // The kernel takes kVectorBytes / `width` elements at a time, or fewer.
-  PointwiseLoop(const Loop<3>& loop, int width);
+  template <int N>
+  PointwiseLoop(const Loop<N>& loop, int width)
+      : tiling_(loop),
+        flat_(tiling_.loop.rank > 1 && tiling_.loop.size[0] * width < kVectorBytes) {}
 
   // Whether operand `k` can be a splat.
   bool is_constant_along_rows(int k) const {
@@ -23,14 +30,14 @@ class PointwiseLoop {
   }
 
   // `cost` is the kernel's time for one element, in bytes of streaming work.
-  void run(RowsKernel kernel, const std::array<Operand, 3>& operands, const Element* constants,
-           int64_t cost, Context& context);
+  void run(RowsKernel kernel, const Operands& operands, const Element* constants, int64_t cost,
+           Context& context);
 
  private:
-  bool is_one_plain_row(const std::array<Operand, 3>& operands) const;
+  bool is_one_plain_row(const Operands& operands) const;
   TileForm form_of(int k, const Operand& operand) const;
 
-  Tiling<3> tiling_;
+  Tiling<kOperands> tiling_;
   bool flat_;  // the rows are too short for vectors, so a whole tile is run as one
 };
 

@@ -15,6 +15,7 @@ struct RowsCall {
   int64_t columns, rows;
   const Element* constants;
   int64_t ahead = kAheadInCache;  // how far to prefetch
+  Rows c{};                       // a third input, which few kernels have
 };
 
 using RowsKernel = void (*)(const RowsCall&);

@@ -4,7 +4,7 @@ namespace bten::cpu::BTEN_ISA {
 
 void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes, Widths widths) {
   constexpr int64_t kElements = 128;
-  alignas(kCacheLine) char buffers[3][kElements * sizeof(Element)];
+  alignas(kCacheLine) char buffers[4][kElements * sizeof(Element)];
   const int64_t batch = kElements / lanes;
   for (int64_t first = 0; first < call.rows; first += batch) {
     const int64_t rows = std::min(batch, call.rows - first);
@@ -19,7 +19,7 @@ void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes
     };
     const Rows out{buffers[0], lanes * widths.out};
     kernel({out, padded(buffers[1], call.a, widths.a), padded(buffers[2], call.b, widths.b), lanes,
-            rows, call.constants});
+            rows, call.constants, kAheadInCache, padded(buffers[3], call.c, widths.c)});
     for (int64_t r = 0; r < rows; ++r) {
       std::memcpy(row(call.out, r), out.data + r * out.stride, call.columns * widths.out);
     }

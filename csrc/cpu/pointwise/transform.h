@@ -7,7 +7,7 @@ namespace bten::cpu::BTEN_ISA {
 
 // The bytes of an element of each operand; 0 if it is unused, or one element serves a whole row.
 struct Widths {
-  int out, a, b = 0;
+  int out, a, b = 0, c = 0;
 };
 
 // Runs `kernel` on copies of the rows, padded to `lanes` elements.
@@ -25,7 +25,7 @@ BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width) 
 // A `write` for results that are already in their stored form.
 inline constexpr auto kStoreBits = [](char* out, auto bits) BTEN_LAMBDA { store(out, bits); };
 
-// The body of `kernel`: write(out, compute(a, b)) for `Lanes` elements at a time.
+// The body of `kernel`: write(out, compute(a, b, c)) for `Lanes` elements at a time.
 //
 // Prefetching the output lifts even a plain copy. With narrow vectors, prefetching an input repays
 // its instructions only if it is most of the traffic or `compute` is slow.
@@ -37,14 +37,18 @@ BTEN_INLINE void transform_rows(RowsKernel kernel, const RowsCall& call, const C
   const int64_t out_ahead = stream_distance(call, call.out, W.out);
   const int64_t a_ahead = stream_distance(call, call.a, W.a);
   const int64_t b_ahead = stream_distance(call, call.b, W.b);
+  const int64_t c_ahead = stream_distance(call, call.c, W.c);
+  Rows third = call.c;
   for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
+    const char* c = std::exchange(third.data, third.data + third.stride);
     // The last vector overlaps the one before it, so it is read first in case `out` is an input.
-    const auto tail = compute(a + last * W.a, b + last * W.b);
+    const auto tail = compute(a + last * W.a, b + last * W.b, c + last * W.c);
     for (int64_t i = 0; i < last; i += Lanes) {
       prefetch_lines<Lanes * W.out>(out + i * W.out + out_ahead);
       if (BTEN_AVX512 || IsSlow || W.a > W.out) prefetch_lines<Lanes * W.a>(a + i * W.a + a_ahead);
-      if (BTEN_AVX512) prefetch_lines<Lanes * W.b>(b + i * W.b + b_ahead);
-      write(out + i * W.out, compute(a + i * W.a, b + i * W.b));
+      if (BTEN_AVX512 || W.b > W.out) prefetch_lines<Lanes * W.b>(b + i * W.b + b_ahead);
+      if (BTEN_AVX512) prefetch_lines<Lanes * W.c>(c + i * W.c + c_ahead);
+      write(out + i * W.out, compute(a + i * W.a, b + i * W.b, c + i * W.c));
     }
     write(out + last * W.out, tail);
   });

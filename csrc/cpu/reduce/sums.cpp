@@ -1,231 +1,246 @@
-#include "cpu/reduce/sums.h"
-
-#include "core/arithmetic.h"
-#include "cpu/indexing/positions.h"
+// Sums in blocks whose bounds depend on the loops alone, so that threads change only who
+// adds each block. Where an output has several blocks, their totals are reduced in turn.
+#include "cpu/kernels.h"
+#include "cpu/pointwise/staging.h"
+#include "cpu/reduce/extrema.h"
+#include "cpu/reduce/sum_kernels.h"
+#include "cpu/shape/moves.h"
+#include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
 
-// The lower or upper half of each group of 2 * Half lanes.
-template <int Half, int Upper>
-struct HalfOfEach {
-  static constexpr int at(int i) { return (i / Half * 2 + Upper) * Half + i % Half; }
-};
+constexpr int64_t kLongRun = 32;      // enough to repay folding the lanes
+constexpr int64_t kLongLoneRun = 5;   // the same, if a run is all that an output adds
+constexpr int64_t kManyColumns = 16;  // enough to fill vectors
+constexpr int64_t kTotalsBytes = int64_t{16} * 1024, kBlockBytes = int64_t{128} * 1024;
 
-// The sums of the two halves of each group of lanes in `a`, and then in `b`.
-template <int Half, class V>
-BTEN_INLINE V add_halves(V a, V b) {
-  if constexpr (kIsComplex<V>) {
-    return {add_halves<Half>(a.re, b.re), add_halves<Half>(a.im, b.im)};
-  } else {
-    return plus(shuffle<HalfOfEach<Half, 0>>(a, b), shuffle<HalfOfEach<Half, 1>>(a, b));
-  }
-}
+class Reduction {
+ public:
+  // `divisor` is 1 for a sum.
+  Reduction(const ReducePlan& plan, int64_t divisor, Context& context)
+      : plan_(plan), divisor_(divisor), context_(context), outputs_(plan.kept.count()) {}
 
-// Adds the upper half of `Count` registers to the lower, until one is left.
-template <int Count, int Step = 1, class V>
-BTEN_INLINE V add_registers(const V* sums) {
-  if constexpr (Step == Count) {
-    return *sums;
-  } else {
-    return plus(add_registers<Count, 2 * Step>(sums), add_registers<Count, 2 * Step>(sums + Step));
-  }
-}
-
-// a + b, on the multipliers: AMD's adders are busy with the conversions.
-template <class V>
-BTEN_INLINE V plus_by_fma(V a, V b) {
-  if constexpr (std::is_same_v<V, Vec<double>>) {
-    return multiply_add(b, splat<V>(1), a);
-  } else {
-    return plus(a, b);
-  }
-}
-
-template <class T, Term Kind>
-struct Summer {
-  using Sum = Total<T, DeviceKind::Cpu>;
-  static constexpr int kCount = kFullLanes<Sum>;
-  static constexpr int64_t kWidth = sizeof(T);
-  using V = Values<Sum, kCount>;
-
-  template <class Count>
-  static BTEN_INLINE V widened(const char* from, Count lanes) {
-    if constexpr (kIsBool<T>) {
-      return convert<int64_t>(load_lanes<Vec<uint8_t, kCount>>(from, lanes)) != 0 ? splat<V>(1)
-                                                                                  : V{};
+  void run() {
+    const int64_t step = plan_.reduced.stride[0][0], kept_step = plan_.kept.stride[0][0];
+    const bool is_one_run = plan_.reduced.is_run(0, width_of(plan_.in_dtype));
+    const bool has_long_runs = plan_.reduced.size[0] >= (is_one_run ? kLongLoneRun : kLongRun) &&
+                               (step < kept_step || kept_step == 0);
+    if (has_long_runs ||
+        (plan_.kept.size[0] < kManyColumns && plan_.reduced.count() > plan_.kept.size[0])) {
+      along_rows();
     } else {
-      return cast_value<Sum>(load_values<T, kCount>(from, lanes));
+      down_columns();
     }
+    if (partials_ != nullptr) reduce_partials();
   }
 
-  // The terms from element `i` of a row on.
-  template <class Count>
-  static BTEN_INLINE V terms(const char* a, const char* b, int64_t i, Count lanes) {
-    const V x = widened(a + i * kWidth, lanes);
-    if constexpr (Kind == Term::Plain) {
-      return x;
-    } else if constexpr (Kind == Term::Product) {
-      return times(x, widened(b + i * kWidth, lanes));
-    } else {
-      return times(x, splat_value<Sum, kCount>(cast_value<Sum>(to_value(load<T>(b)))));
-    }
+ private:
+  void choose_kernels(bool b_is_splat) {
+    const Term product = b_is_splat ? Term::ProductWithSplat : Term::Product;
+    kernels_ = sum_kernels(plan_.dtype, plan_.b == nullptr ? Term::Plain : product);
+    casts_ = {plan_.in_dtype, plan_.dtype, kernels_.input};
+    total_width_ = width_of(kernels_.total);
   }
 
-  // The registers that hold a row's lanes, whose number is the same on every instruction set.
-  static constexpr int kVectors = 256 / kVectorBytes / (kIsComplex<T> ? 2 : 1);
-
-  // Adds the terms from `i` to `length`, which are too few for a whole step of `Vectors`.
-  template <int Vectors>
-  static BTEN_INLINE void add_rest(V* sums, const char* a, const char* b, int64_t i,
-                                   int64_t length) {
-    const int64_t rest = length & (kCount - 1);
-    const V last = rest != 0 ? terms(a, b, length - rest, rest) : V{};
-    BTEN_UNROLL
-    for (int v = 0; v < Vectors; ++v, i += kCount) {
-      if (i >= length) return;
-      sums[v] = plus(sums[v], i + kCount <= length ? terms(a, b, i, Whole{}) : last);
-    }
+  void expect_blocks(int64_t blocks) {
+    blocks_ = blocks;
+    if (blocks > 1) partials_ = context_.scratch(blocks * outputs_ * total_width_);
   }
 
-  // Element i goes to lane i, modulo the lanes. The upper half of the lanes is then added to the
-  // lower, until one register is left.
-  static BTEN_INLINE V sum_long_row(const char* a, const char* b, int64_t length, int64_t ahead) {
-    constexpr int64_t kStep = kVectors * kCount;
-    // Every step is prefetched, since the hardware does not fill the gaps of a stream.
-    const auto prefetch = [=](int64_t i) BTEN_LAMBDA {
-      prefetch_lines<kStep * kWidth>(a + i * kWidth + ahead);
-      if (Kind == Term::Product) prefetch_lines<kStep * kWidth>(b + i * kWidth + ahead);
-    };
-    V sums[kVectors];
-    prefetch(0);
-    BTEN_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
-    int64_t i = kStep;
-    for (; i + kStep <= length; i += kStep) {
-      prefetch(i);
-      BTEN_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sums[v] = plus_by_fma(sums[v], terms(a, b, i + v * kCount, Whole{}));
-      }
-    }
-    if (i < length) prefetch(i);
-    add_rest<kVectors>(sums, a, b, i, length);
-    return add_registers<kVectors>(sums);
+  int64_t term_bytes() const { return std::max(casts_.widest(), 2) * (plan_.b != nullptr ? 2 : 1); }
+
+  int threads(int64_t tasks) const {
+    return threads_for(outputs_ * (plan_.reduced.count() * term_bytes() + 2 * total_width_), tasks);
   }
 
-  // The same bits for a row that fills `Vectors` registers, but not twice as many.
-  template <int Vectors>
-  static BTEN_INLINE V sum_short_row(const char* a, const char* b, int64_t length) {
-    if constexpr (Vectors == 0) {
-      return terms(a, b, 0, length);
-    } else {
-      V sums[Vectors];
-      BTEN_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[v] = terms(a, b, v * kCount, Whole{});
-      add_rest<Vectors>(sums, a, b, Vectors * kCount, length);
-      return add_registers<Vectors>(sums);
+  // Each row of a tile is a stretch of one reduced dimension, and gives one total.
+  void along_rows() {
+    choose_kernels(false);
+    const Loop<2>& reduced = plan_.reduced;
+    const int64_t* sizes = reduced.size;
+    const auto along =
+        sizes[0] >= kLongRun ? 0 : std::max_element(sizes, sizes + reduced.rank) - sizes;
+    Loop<2> rows;
+    for (int d = 0; d < plan_.kept.rank; ++d) {
+      rows.add_outer(plan_.kept.size[d], {plan_.kept.stride[d][0], plan_.kept.stride[d][1]});
     }
-  }
+    for (int d = 0; d < reduced.rank; ++d) {
+      if (d != along) rows.add_outer(sizes[d], reduced.stride[d]);
+    }
+    const auto step = reduced.stride[along];
+    const bool stages = casts_.converts() || step[0] != width_of(casts_.stored) ||
+                        (plan_.b != nullptr && step[1] != step[0]);
+    const int64_t longest = (stages ? kStageBytes : kBlockBytes) / casts_.widest();
+    const int64_t length = std::min(sizes[along], longest), row_count = rows.count();
+    const int64_t stretches = divide_up(sizes[along], length);
+    const int64_t height = std::min(
+        {stages ? longest / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
+    const int64_t tasks = stretches * row_count;
+    const int64_t ahead = ahead_for(row_count * sizes[along] * term_bytes());
+    expect_blocks(tasks / outputs_);
 
-  // Goes on halving the lanes of `Rows` rows, which share a register as they shrink.
-  template <int Rows>
-  static BTEN_INLINE V fold(const V* rows) {
-    if constexpr (Rows == 1) {
-      return *rows;
-    } else {
-      return add_halves<kCount / Rows>(fold<Rows / 2>(rows), fold<Rows / 2>(rows + Rows / 2));
-    }
-  }
-
-  template <int Vectors = kVectors>
-  static void sum_rows(const RowsCall& given) {
-    if constexpr (Vectors > 0) {
-      if (given.columns < Vectors * kCount) return sum_rows<Vectors / 2>(given);
-    }
-    const RowsCall call = given;  // a copy, which no store can alias
-    V lanes[kCount] = {};
-    for (int64_t first = 0; first < call.rows; first += kCount) {
-      const int64_t count = std::min<int64_t>(kCount, call.rows - first);
-      for (int64_t r = first; r < first + count; ++r) {
-        const char *a = call.a.data + r * call.a.stride, *b = call.b.data + r * call.b.stride;
-        if constexpr (Vectors == kVectors) {
-          lanes[r - first] = sum_long_row(a, b, call.columns, call.ahead);
-        } else {
-          lanes[r - first] = sum_short_row<Vectors>(a, b, call.columns);
-        }
-      }
-      char* out = call.out.data + first * int64_t{sizeof(Sum)};
-      const V totals = plus(fold<kCount>(lanes), V{});  // a sum of negative zeros is +0
-      if (count == kCount) {
-        store_values<Sum, kCount>(out, totals);
-      } else {
-        store_values<Sum, kCount>(out, totals, count);
-      }
-    }
-  }
-
-  static void along_rows(const RowsCall& call) {
-    if constexpr (kIsBool<T> && Kind == Term::Plain) {
-      for_each_row(call, [columns = call.columns](char* out, const char* a, const char*)
-                             BTEN_LAMBDA { store(out, count_nonzero(a, columns)); });
-    } else {
-      sum_rows(call);
-    }
-  }
-
-  template <int Vectors, class Count>
-  static BTEN_INLINE void add_strip(const RowsCall& call, int64_t column, Count lanes) {
-    constexpr int64_t kStep = kCount * sizeof(Sum);
-    char* out = call.out.data + column * int64_t{sizeof(Sum)};
-    V sums[Vectors];
-    BTEN_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[v] = load_values<Sum, kCount>(out + v * kStep, lanes);
-    for_each_row(call, [&](char*, const char* a, const char* b) BTEN_LAMBDA {
-      BTEN_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        sums[v] = plus(sums[v], terms(a, b, column + v * kCount, lanes));
+    parallel_ranges(tasks, threads(tasks), [&](int64_t begin, int64_t end) {
+      const auto form = [&](int k) {
+        return TileForm{step[k], rows.stride[0][k], length, height, tasks / height};
+      };
+      Stage a(Stage::In, casts_, form(0));
+      Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
+              plan_.b != nullptr ? form(1) : TileForm{});
+      alignas(kCacheLine) char totals[kTotalsBytes];
+      int64_t start = begin / row_count * length, row = begin % row_count;
+      for (int64_t task = begin, count = 0; task < end; task += count) {
+        count = std::min({height, end - task, rows.size[0] - row % rows.size[0]});
+        const int64_t columns = std::min(length, sizes[along] - start);
+        const auto at = rows.offsets_at(row);
+        char* out = partials_ != nullptr ? partials_ + task * total_width_ : totals;
+        kernels_.along_rows({{out, total_width_},
+                             a.read(plan_.a + at[0] + start * step[0], columns, count),
+                             plan_.b != nullptr
+                                 ? b.read(plan_.b + at[1] + start * step[1], columns, count)
+                                 : Rows{},
+                             columns,
+                             count,
+                             nullptr,
+                             ahead});
+        if (partials_ == nullptr) finish(totals, task, count);
+        if ((row += count) < row_count) continue;
+        row = 0;
+        start += length;
       }
     });
-    BTEN_UNROLL
-    for (int v = 0; v < Vectors; ++v) store_values<Sum, kCount>(out + v * kStep, sums[v], lanes);
   }
 
-  static void down_columns(const RowsCall& given) {
-    constexpr int kStrip = kIsComplex<T> ? 4 : 8;
-    const RowsCall call = given;  // a copy, which no store can alias
-    int64_t column = 0;
-    for (; column + kStrip * kCount <= call.columns; column += kStrip * kCount) {
-      add_strip<kStrip>(call, column, Whole{});
-    }
-    for (; column + 2 * kCount <= call.columns; column += 2 * kCount) {
-      add_strip<2>(call, column, Whole{});
-    }
-    for_each_vector<kCount>(call.columns - column, [&](int64_t i, auto lanes) BTEN_LAMBDA {
-      add_strip<1>(call, column + i, lanes);
+  // Each column of a tile belongs to one output, and its rows are added in order.
+  void down_columns() {
+    constexpr int64_t kLeastRows = 4, kLeastBlockRows = 512,
+                      kLeastBlockElements = int64_t{32} * 1024;
+    const Loop<3>& kept = plan_.kept;
+    const bool b_is_splat = kept.stride[0][1] == 0;
+    choose_kernels(b_is_splat);
+    const int64_t staged = kStageBytes / casts_.widest(), terms = plan_.reduced.count();
+    // A tile that is staged by transposing has to take whole cache lines of each column.
+    const bool crossed = plan_.reduced.stride[0][0] < kept.stride[0][0];
+    const int64_t least_rows =
+        crossed ? std::clamp(plan_.reduced.size[0], kLeastRows, kLongRun) : kLeastRows;
+    const int64_t width =
+        std::min({kept.size[0], static_cast<int64_t>(std::bit_floor<uint64_t>(staged / least_rows)),
+                  kTotalsBytes / total_width_});
+    const int64_t height = std::min(staged / width, plan_.reduced.size[0]);
+    const int64_t block_rows = std::max(kLeastBlockRows, kLeastBlockElements / outputs_);
+    expect_blocks(divide_up(terms, block_rows));
+    const int64_t across = divide_up(kept.size[0], width), planes = kept.count(1);
+    const int64_t tasks = blocks_ * planes * across;
+
+    parallel_ranges(tasks, threads(tasks), [&](int64_t begin, int64_t end) {
+      const auto row_step = plan_.reduced.stride[0];
+      Stage a(Stage::In, casts_, {kept.stride[0][0], row_step[0], width, height, tasks});
+      Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
+              {kept.stride[0][1], row_step[1], b_is_splat ? 1 : width, height, tasks});
+      alignas(kCacheLine) char totals[kTotalsBytes];
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t column = task % across * width, block = task / across / planes;
+        const int64_t output = task / across % planes * kept.size[0] + column;
+        const int64_t columns = std::min(width, kept.size[0] - column), first = block * block_rows;
+        const auto base = kept.offsets_at(output);
+        char* out =
+            partials_ != nullptr ? partials_ + (block * outputs_ + output) * total_width_ : totals;
+        std::memset(out, 0, columns * total_width_);
+        for_each_run(
+            plan_.reduced, first, std::min(block_rows, terms - first),
+            [&](auto at, int64_t, int64_t length) {
+              for (int64_t row = 0; row < length; row += height) {
+                const int64_t rows = std::min(height, length - row);
+                const auto offset = [&](int k) { return base[k] + at[k] + row * row_step[k]; };
+                kernels_.down_columns({{out, 0},
+                                       a.read(plan_.a + offset(0), columns, rows),
+                                       plan_.b != nullptr ? b.read(plan_.b + offset(1),
+                                                                   b_is_splat ? 1 : columns, rows)
+                                                          : Rows{},
+                                       columns,
+                                       rows,
+                                       nullptr});
+              }
+            });
+        if (partials_ == nullptr) finish(totals, output, columns);
+      }
     });
   }
 
-  static SumKernels kernels() {
-    if constexpr (Kind == Term::ProductWithSplat) {
-      return {kDtypeOf<T>, kDtypeOf<Sum>, nullptr, down_columns};
-    } else {
-      return {kDtypeOf<T>, kDtypeOf<Sum>, along_rows, down_columns};
+  void reduce_partials() const {
+    ReducePlan next{.out = plan_.out,
+                    .a = partials_,
+                    .in_dtype = kernels_.total,
+                    .dtype = kernels_.total,
+                    .out_dtype = plan_.out_dtype};
+    int64_t stride = total_width_;
+    for (int d = 0; d < plan_.kept.rank; ++d) {
+      next.kept.add_outer(plan_.kept.size[d], {stride, 0, plan_.kept.stride[d][2]});
+      stride *= plan_.kept.size[d];
     }
+    next.reduced.add_outer(blocks_, {stride, 0});
+    Reduction(next, divisor_, context_).run();
   }
+
+  template <class T>
+  void divide(char* totals, int64_t bytes) const {
+    const T divisor = static_cast<T>(divisor_);
+    for_each_vector<kFullLanes<T>>(
+        bytes / int64_t{sizeof(T)}, [=](int64_t i, auto lanes) BTEN_LAMBDA {
+          char* at = totals + i * int64_t{sizeof(T)};
+          store_lanes(at, load_lanes<Vec<T>>(at, lanes) / divisor, lanes);
+        });
+  }
+
+  // Turns the totals of outputs [first, first + count) into results.
+  void finish(char* totals, int64_t first, int64_t count) const {
+    if (divisor_ != 1 && real_dtype(kernels_.total) == Dtype::Float32) {
+      divide<float>(totals, count * total_width_);
+    } else if (divisor_ != 1) {
+      divide<double>(totals, count * total_width_);
+    }
+    const int width = width_of(plan_.out_dtype);
+    const RowsKernel cast = cast_kernel(plan_.out_dtype, kernels_.total);
+    const int64_t step = plan_.kept.stride[0][2];
+    for_each_run(plan_.kept, first, count, [&](auto at, int64_t done, int64_t length) {
+      const Rows to{plan_.out + at[2], step}, from{totals + done * total_width_, total_width_};
+      cast({to, from, {}, step == width ? length : 1, step == width ? 1 : length, nullptr});
+    });
+  }
+
+  const ReducePlan& plan_;
+  int64_t divisor_;
+  Context& context_;
+  int64_t outputs_;
+  SumKernels kernels_{};
+  CastChain casts_{};
+  int64_t total_width_ = 0;
+  int64_t blocks_ = 1;
+  char* partials_ = nullptr;  // blocks_ by outputs_
 };
+
+// A sum of one term needs no accumulator, but a negative zero still becomes +0.
+void add_to_zero(const ReducePlan& plan, Context& context) {
+  const Element zero{};
+  MapPlan sum{.op = MapOp::Add,
+              .dtype = plan.dtype,
+              .out = plan.out,
+              .out_dtype = plan.out_dtype,
+              .in = {{plan.a, plan.in_dtype}, {zero.bytes, plan.dtype, true, true}}};
+  for (int d = 0; d < plan.kept.rank; ++d) {
+    sum.loop.add_outer(plan.kept.size[d], {plan.kept.stride[d][2], plan.kept.stride[d][0], 0, 0});
+  }
+  sum.loop.order_by_stride();
+  map(sum, context);
+}
 
 }  // namespace
 
-SumKernels sum_kernels(Dtype dtype, Term term) {
-  return with_type(dtype, [term]<class Given>(Given) {
-    // bfloat16 holds every float8 exactly, and adds in the same type.
-    using T = std::conditional_t<kIsNarrow<Given> && sizeof(Given) == 1, BFloat16, Given>;
-    return term == Term::Plain     ? Summer<T, Term::Plain>::kernels()
-           : term == Term::Product ? Summer<T, Term::Product>::kernels()
-                                   : Summer<T, Term::ProductWithSplat>::kernels();
-  });
+void reduce(const ReducePlan& plan, Context& context) {
+  if (plan.combine != Combine::Sum) return find_extrema(plan, context);
+  if (plan.reduced.rank == 0 && plan.b == nullptr) return add_to_zero(plan, context);
+  Reduction(plan, plan.mean ? plan.reduced.count() : 1, context).run();
 }
 
 }  // namespace bten::cpu::BTEN_ISA

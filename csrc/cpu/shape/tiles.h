@@ -11,9 +11,14 @@ class Tiling {
  public:
   using Offsets = typename Loop<N>::Offsets;
 
-  // Takes the dimensions of `nest` from `first` outwards.
-  explicit Tiling(const Loop<N>& nest, int first = 0) {
-    for (int d = first; d < nest.rank; ++d) loop.add_outer(nest.size[d], nest.stride[d]);
+  // Takes the dimensions of `nest` from `first` outwards. Operands that it lacks stand still.
+  template <int Given>
+  explicit Tiling(const Loop<Given>& nest, int first = 0) {
+    for (int d = first; d < nest.rank; ++d) {
+      Offsets step{};
+      for (int k = 0; k < Given; ++k) step[k] = nest.stride[d][k];
+      loop.add_outer(nest.size[d], step);
+    }
     choose_rows();
   }
 

@@ -7,7 +7,7 @@
 namespace bten::cpu::BTEN_ISA {
 
 template <class T>
-struct Unordered {
+struct InOrder {
   using V = Values<T, kFullLanes<T>>;
   using Vectors = std::array<V, 1>;
 
@@ -16,6 +16,9 @@ struct Unordered {
   }
   static BTEN_INLINE void write(char* to, Vectors x) { store_values<T, kFullLanes<T>>(to, x[0]); }
 };
+
+template <class T>
+struct Unordered : InOrder<T> {};
 
 // Even and odd elements, which need no shuffle to become floats.
 template <>

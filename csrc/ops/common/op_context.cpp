@@ -162,11 +162,12 @@ void OpContext::raise(const Fault& fault) {
              "ZeroDivisionError: integer division by 0");
   BTEN_CHECK(*this, fault.kind != Fault::SourceTooShort, "the mask selects ", fault.value,
              " elements, but source has only ", fault.bound);
-  raise(on_bad_index, fault.dimension < 0
-                          ? c10::str("index ", fault.value, " is out of range for a tensor of ",
-                                     fault.bound, " elements")
-                          : c10::str("index ", fault.value, " is out of bounds for dimension ",
-                                     fault.dimension, " with size ", fault.bound));
+  const std::string index = c10::str(
+      "index ", fault.value, fault.position < 0 ? "" : c10::str(" at position ", fault.position));
+  raise(on_bad_index, fault.dimension < 0 ? c10::str(index, " is out of range for a tensor of ",
+                                                     fault.bound, " elements")
+                                          : c10::str(index, " is out of bounds for dimension ",
+                                                     fault.dimension, " with size ", fault.bound));
 }
 
 void OpContext::raise(Raises error, const std::string& message) const {

@@ -142,19 +142,25 @@ Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands) {
   return strides;
 }
 
-Sizes elementwise_strides(SymIntArrayRef sizes, ScalarType type, const Tensor& a, const Tensor& b) {
-  const Tensor& other = b.defined() ? b : a;
-  if (surely_equal(a.sym_sizes(), other.sym_sizes())) {
-    if (a.is_contiguous_or_false() && other.is_contiguous_or_false()) {
+Sizes elementwise_strides(SymIntArrayRef sizes, c10::ArrayRef<Converted> operands) {
+  const Tensor& first = *operands[0].tensor;
+  const auto all = [operands](const auto& holds) {
+    return std::ranges::all_of(operands,
+                               [&](const Converted& each) { return holds(*each.tensor); });
+  };
+  if (all([&](const Tensor& t) { return surely_equal(t.sym_sizes(), first.sym_sizes()); })) {
+    if (all([](const Tensor& t) { return t.is_contiguous_or_false(); })) {
       return contiguous_strides(sizes);
     }
-    if (surely_equal(a.sym_strides(), other.sym_strides())) return preserved_strides(a);
+    if (all([&](const Tensor& t) { return surely_equal(t.sym_strides(), first.sym_strides()); })) {
+      return preserved_strides(first);
+    }
   }
-  // aten converts the operands first on the CPU, and inside the kernel on a GPU.
-  const auto strides = [&](const Tensor& t) {
-    return broadcast_strides(t, sizes, !t.is_cuda() && t.scalar_type() != type);
-  };
-  return strides_following(sizes, {strides(a), strides(other)});
+  c10::SmallVector<Sizes, 3> strides;
+  for (const auto& [tensor, is_converted] : operands) {
+    strides.push_back(broadcast_strides(*tensor, sizes, is_converted));
+  }
+  return strides_following(sizes, strides);
 }
 
 Sizes preserved_strides(const Tensor& tensor) {

@@ -44,8 +44,12 @@ Sizes broadcast_strides(const Tensor& tensor, SymIntArrayRef sizes, bool convert
 // Dense strides whose order follows the operands', earlier ones first. Zero strides have no say.
 Sizes strides_following(SymIntArrayRef sizes, c10::ArrayRef<Sizes> operands);
 
-// For the result of an elementwise operation in `type`. `b` may be undefined.
-Sizes elementwise_strides(SymIntArrayRef sizes, ScalarType type, const Tensor& a, const Tensor& b);
+// An operand of an elementwise operation, and whether aten would first convert its dtype.
+struct Converted {
+  const Tensor* tensor;
+  bool is_converted;
+};
+Sizes elementwise_strides(SymIntArrayRef sizes, c10::ArrayRef<Converted> operands);
 
 // What torch.preserve_format gives.
 Sizes preserved_strides(const Tensor& tensor);

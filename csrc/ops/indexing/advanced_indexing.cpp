@@ -147,10 +147,8 @@ c10::IValue index_put_values_gradient(const AutogradContext& saved, const Tensor
               saved.sizes("values"));
 }
 
-const Derivative kIndexPut{{
-                               {"self", {"indices"}, index_put_self_gradient},
-                               {"values", {"indices"}, index_put_values_gradient},
-                           },
+const Derivative kIndexPut{{{"self", {"indices"}, index_put_self_gradient},
+                            {"values", {"indices"}, index_put_values_gradient}},
                            kLinear};
 
 // aten ignores a 0-d mask beside other indices, refuses a lone uint8 one with one value, and warns

@@ -6,6 +6,7 @@
 #include "ops/common/shapes.h"
 #include "ops/indexing/override_conditions.h"
 #include "ops/indexing/selection.h"
+#include "ops/indexing/slices.h"
 #include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
@@ -59,12 +60,6 @@ void index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Val
   fill_along(context, self, dim, apart_from(context, self, index, Overlap::Refuse), value);
 }
 
-Sizes without(SymIntArrayRef sizes, int64_t dim) {
-  Sizes rest(sizes);
-  if (dim < static_cast<int64_t>(rest.size())) rest.erase(rest.begin() + dim);
-  return rest;
-}
-
 void copy_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
                 const Tensor& source) {
   dim = context.wrap_dim(dim, out.dim());
@@ -112,16 +107,10 @@ void index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Ten
              apart_from(context, self, source, Overlap::Refuse));
 }
 
-void check_vector_index(OpContext& context, const Tensor& index) {
-  context.refuses_negative_indices = true;
-  BTEN_CHECK_INDEX(context, index.dim() <= 1, "Index is supposed to be a vector, but has shape ",
-                   index.sym_sizes());
-  check_index_dtype(context, index, Raises::RuntimeError);
-}
-
 Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
   OpContext context("index_select", self);
   dim = context.wrap_dim(dim, self.dim());
+  context.refuses_negative_indices = true;
   check_vector_index(context, index);
   BTEN_CHECK(context, self.dim() != 0 || expect_equal(index.sym_numel(), 1),
              "Index to scalar can have only 1 value, got ", index.sym_numel(), " value(s)");
@@ -146,18 +135,8 @@ Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
 void add_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
                Tensor source, const at::Scalar& alpha) {
   dim = context.wrap_dim(dim, out.dim());
-  check_vector_index(context, index);
-  context.check_same_dtype(out, source, "source");
-  context.check_device(source, "source");
-  BTEN_CHECK(context,
-             source.dim() == out.dim() &&
-                 expect_equal(without(out.sym_sizes(), dim), without(source.sym_sizes(), dim)),
-             "source tensor shape must match self tensor shape, excluding dimension ", dim,
-             ". Got self.shape = ", out.sym_sizes(), " source.shape = ", source.sym_sizes());
-  const SymInt slices = source.dim() == 0 ? 1 : source.sym_size(dim);
-  BTEN_CHECK(context, expect_equal(index.sym_numel(), slices), "Number of indices (",
-             index.sym_numel(), ") should be equal to source.size(dim): (", slices,
-             "), for dim: ", dim);
+  context.refuses_negative_indices = true;
+  check_slices(context, out, dim, index, source);
   // aten hands these calls to its scatter_add, which raises another type.
   if (out.dim() > 1 && (dim == 0 || dim == out.dim() - 1) && index.scalar_type() == at::kLong &&
       is_one(alpha) && out.scalar_type() != at::kComplexHalf) {
@@ -166,7 +145,7 @@ void add_along(OpContext& context, const Tensor& out, int64_t dim, const Tensor&
   // aten never reads alpha if there are no slices to add.
   if (!is_one(alpha) && (out.dim() <= 1 || !surely_equal(source.sym_numel(), 0))) {
     to_element(context, alpha, compute_type(context, out.scalar_type()));
-    source = PointwiseOp{MapOp::Mul, out.scalar_type(), source, alpha}.into_new(context);
+    source = PointwiseOp{MapOp::Mul, out.scalar_type(), {source, alpha}}.into_new(context);
   }
   Selection::along(context, out, dim, index).scatter(context, out, source, true);
 }

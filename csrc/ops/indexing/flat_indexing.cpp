@@ -63,11 +63,8 @@ c10::IValue put_source_gradient(const AutogradContext& saved, const Tensor& grad
   return picked.reshape_symint(saved.sizes("source"));
 }
 
-const Derivative kPut{{
-                          {"self", {"index"}, put_self_gradient},
-                          {"source", {"index"}, put_source_gradient},
-                      },
-                      kLinear};
+const Derivative kPut{
+    {{"self", {"index"}, put_self_gradient}, {"source", {"index"}, put_source_gradient}}, kLinear};
 
 }  // namespace
 

@@ -1,111 +1,59 @@
-// gather and scatter_add: an index for every element.
+// gather, scatter and scatter_add: an index for every element.
 #include <ATen/ops/_gather_sparse_backward.h>
-#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/arange.h>
 
 #include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
 #include "ops/common/copies.h"
-#include "ops/common/loops.h"
 #include "ops/common/overlap.h"
 #include "ops/common/shapes.h"
-#include "ops/indexing/index_planner.h"
+#include "ops/indexing/element_index.h"
 #include "ops/indexing/override_conditions.h"
 
 namespace bten::ops {
 
 namespace {
 
-constexpr int64_t kNoDimension = -1;
-
-// A 0-d tensor counts as one of size [1].
-SymIntArrayRef sizes_of(const Tensor& tensor) {
-  static const SymInt one = 1;
-  return tensor.dim() == 0 ? SymIntArrayRef(one) : tensor.sym_sizes();
-}
-
-void check_index_fits(const OpContext& context, const Tensor& index, const Tensor& tensor,
-                      const char* name, int64_t except) {
-  const SymIntArrayRef sizes = sizes_of(index), limits = sizes_of(tensor);
-  BTEN_CHECK(context, sizes.size() == limits.size(),
-             "Index tensor must have the same number of dimensions as ", name, ", but has ",
-             index.dim(), " and not ", tensor.dim());
-  for (int64_t d = 0; d < std::ssize(sizes); ++d) {
-    BTEN_CHECK(context, d == except || sizes[d].sym_le(limits[d]).expect_true(__FILE__, __LINE__),
-               "Size does not match at dimension ", d, ": expected index ", index.sym_sizes(),
-               " to be no larger than ", name, " ", tensor.sym_sizes());
-  }
-}
-
-// False if the index is empty, which aten takes with any shape and dtype.
-bool check_index(OpContext& context, const Tensor& table, int64_t dim, const Tensor& index) {
-  context.on_bad_index = Raises::RuntimeError;
-  context.refuses_negative_indices = true;
-  context.check_device(index, "index");
-  if (surely_equal(index.sym_numel(), 0)) return false;
-  check_index_dtype(context, index, Raises::RuntimeError);
-  check_index_fits(context, index, table, "self", dim);
-  BTEN_CHECK(context, !surely_equal(sizes_of(table)[dim], 0),
-             "index is out of bounds for dimension ", dim, " with size 0");
-  return true;
-}
-
-// A dimension along which the index is expanded is a slice, so that such an index moves whole rows.
-void describe(IndexPlanner& planner, const Tensor& table, int64_t dim, const Tensor& index,
-              const Tensor& data) {
-  const int64_t rank = index.dim();
-  const ByteStrides in_table(table, rank), in_index(index, rank), in_data(data, rank);
-  const auto is_slice = [&](int64_t d) { return d != dim && in_index[d] == 0; };
-  Loop<1> positions, values;
-  for (int64_t d = rank - 1; d >= 0; --d) {
-    if (is_slice(d)) continue;
-    planner.data_entries().add_outer(index.size(d), {in_data[d]});
-    positions.add_outer(index.size(d), {d == dim ? 0 : in_table[d]});
-    values.add_outer(index.size(d), {in_index[d]});
-  }
-  planner.add_positions(positions);
-  planner.add_index(index, dim, std::min<int64_t>(table.dim(), 1)).values.loop = values;
-  for (int64_t d = rank - 1; d >= 0; --d) {
-    if (is_slice(d)) planner.add_slice(index.size(d), {in_table[d], in_data[d]});
-  }
-}
-
 Tensor gather(const Tensor& self, int64_t dim, const Tensor& index, bool /*sparse_grad*/) {
   OpContext context("gather", self);
-  dim = context.wrap_dim(dim, self.dim());
-  check_index(context, self, dim, index);
+  const ElementIndex places(context, self, dim, index);
   Tensor out = allocate_result(context, index.sym_sizes(), self.scalar_type());
-  if (!context.must_fill(out)) return out;
-  IndexPlanner planner(context, self);
-  describe(planner, self, dim, index, out);
-  planner.gather(out);
+  places.gather(self, out);
   return out;
 }
 
-void add_into(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
-              const Tensor& src) {
-  dim = context.wrap_dim(dim, out.dim());
-  context.check_same_dtype(out, src, "src");
-  context.check_device(src, "src");
-  if (!check_index(context, out, dim, index)) return;
-  check_index_fits(context, index, src, "src", kNoDimension);
-  if (context.is_meta()) return;
-  IndexPlanner planner(context, out);
-  describe(planner, out, dim, index, src);
-  planner.scatter(bytes_to_read(src), false, true);
+template <bool Adds, class Source>
+void scatter_into(OpContext& context, const Tensor& out, int64_t dim, const Tensor& index,
+                  const Source& source) {
+  const ElementIndex places(context, out, dim, index);
+  const std::optional<Combine> combine = Adds ? std::optional(Combine::Sum) : std::nullopt;
+  if constexpr (std::is_same_v<Source, Tensor>) {
+    places.check_source(out, source);
+    places.scatter(out, source, combine);
+  } else if (!places.is_empty()) {
+    places.scatter(out, FillValue(context, source, out.scalar_type()), combine);
+  }
 }
 
-Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  OpContext context("scatter_add", self);
+template <bool Adds, class Source>
+Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Source& source) {
+  OpContext context(Adds ? "scatter_add" : "scatter", self);
   Tensor out = contiguous_copy(context, self, self.sym_sizes());
-  add_into(context, out, dim, index, src);
+  scatter_into<Adds>(context, out, dim, index, source);
   return out;
 }
 
-void scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  OpContext context("scatter_add_", self);
+template <bool Adds, class Source>
+void scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Source& source) {
+  OpContext context(Adds ? "scatter_add_" : "scatter_", self);
   check_writable(context, self, IfExpanded::Refuse);
-  add_into(context, self, dim, apart_from(context, self, index, Overlap::Refuse),
-           apart_from(context, self, src, Overlap::Refuse));
+  const Tensor apart = apart_from(context, self, index, Overlap::Refuse);
+  if constexpr (std::is_same_v<Source, Tensor>) {
+    scatter_into<Adds>(context, self, dim, apart,
+                       apart_from(context, self, source, Overlap::Refuse));
+  } else {
+    scatter_into<Adds>(context, self, dim, apart, source);
+  }
 }
 
 c10::IValue gather_gradient(const AutogradContext& saved, const Tensor& grad) {
@@ -118,35 +66,46 @@ c10::IValue gather_gradient(const AutogradContext& saved, const Tensor& grad) {
 
 const Derivative kGather{{{"self", {"index"}, gather_gradient}}, kLinear};
 
-// What the index does not reach of `src` has no effect.
 c10::IValue scatter_add_src_gradient(const AutogradContext& saved, const Tensor& grad) {
-  const SymIntArrayRef sizes = saved.sizes("src");
-  const Tensor used = call("gather", grad, saved["dim"], saved["index"]);
-  if (surely_equal(used.sym_numel(), 0)) return zeros_to_scatter_into(grad, sizes);
-  if (sizes.empty() || surely_equal(sizes_of(used), sizes)) return used.reshape_symint(sizes);
-  Sizes padding;
-  for (size_t d = sizes.size(); d-- > 0;) padding.append({0, sizes[d] - sizes_of(used)[d]});
-  return at::constant_pad_nd_symint(used.reshape_symint(sizes_of(used)), padding);
+  return padded_to_source(call("gather", grad, saved["dim"], saved["index"]), saved.sizes("src"));
 }
 
 const Derivative kScatterAdd{
     {{"self", {}, unchanged}, {"src", {"index"}, scatter_add_src_gradient}}, kLinear};
 
-// scatter(self, dim, index, src or value, reduce)
-bool scatters_by_adding(Arguments arguments) {
-  return arguments[4].toStringView() == "add";
+c10::IValue where_not_scattered(const AutogradContext& saved, const Tensor& grad) {
+  return call("scatter.value", grad, saved["dim"], saved["index"], 0);
 }
 
-void expand_value(torch::jit::Stack& arguments) {
-  // Of two elements, since aten does not check the range of a lone one.
-  const Tensor value = arguments[0].toTensor().new_full({2}, arguments[3].toScalar())[0];
-  arguments[3] = value.expand(arguments[2].toTensor().sizes());
+// Each entry writes its number along `dim` to its place. Only the one that is left there counts.
+c10::IValue scatter_src_gradient(const AutogradContext& saved, const Tensor& grad) {
+  const Tensor& index = saved.tensor("index");
+  const Tensor picked = call("gather", grad, saved["dim"], index);
+  if (surely_equal(index.sym_numel(), 0) || index.dim() == 0) {
+    return padded_to_source(picked, saved.sizes("src"));
+  }
+  const int64_t dim = c10::maybe_wrap_dim(saved["dim"].toInt(), index.dim());
+  Sizes along(index.dim(), 1);
+  along[dim] = index.sym_size(dim);
+  const Tensor numbers = at::arange(along[dim], index.options().dtype(at::kLong))
+                             .view_symint(along)
+                             .expand_symint(index.sym_sizes());
+  const Tensor writers =
+      call("scatter_reduce.two", zeros_to_scatter_into(numbers, grad.sym_sizes()), dim, index,
+           numbers, "amax");
+  const Tensor is_last = call("_equal", call("gather", writers, dim, index), numbers);
+  return padded_to_source(call("where.ScalarOther", is_last, picked, 0), saved.sizes("src"));
 }
 
-// scatter_reduce(self, dim, index, src, reduce, include_self)
-bool reduces_by_adding(Arguments arguments) {
-  return arguments[4].toStringView() == "sum" && arguments[5].toBool();
+const Gradient kWhereNotScattered{"self", {"index"}, where_not_scattered};
+const Derivative kScatterSource{{kWhereNotScattered, {"src", {"index"}, scatter_src_gradient}},
+                                kLinear};
+
+Tensor scatter_value_tangent(const AutogradContext& saved) {
+  return where_not_scattered(saved, saved.tangent("self")).toTensor();
 }
+
+const Derivative kScatterValue{{kWhereNotScattered}, scatter_value_tangent};
 
 }  // namespace
 
@@ -160,23 +119,36 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
            .batching = "by_element",
            .overrides = {"gather", {{{"gather"}}, {{"gather.out"}, is_apart_from_out}}}});
 
+  declare(library, {.form = kernel<scatter<true, Tensor>>(
+                        "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor"),
+                    .variants = in_place<scatter_<true, Tensor>>(),
+                    .autograd = kScatterAdd,
+                    .autocast = on_cuda(Autocast::Widest),
+                    .batching = "by_element",
+                    .overrides = {"scatter_add",
+                                  {{{"scatter_add", "scatter_add_", "scatter_add.out"},
+                                    is_worth_scatter_add}}}});
+
   declare(library,
-          {.form = kernel<scatter_add>(
-               "scatter_add(Tensor self, int dim, Tensor index, Tensor src) -> Tensor"),
-           .variants = in_place<scatter_add_>(),
-           .autograd = kScatterAdd,
-           .autocast = on_cuda(Autocast::Widest),
+          {.form = kernel<scatter<false, Tensor>>(
+               "scatter.src(Tensor self, int dim, Tensor index, Tensor src) -> Tensor"),
+           .variants = in_place<scatter_<false, Tensor>>(),
+           .autograd = kScatterSource,
+           .autocast = kNoAutocast,
            .batching = "by_element",
-           .overrides = {
-               "scatter_add",
-               {{{"scatter_add", "scatter_add_", "scatter_add.out"}, is_worth_scatter_add},
-                {{"scatter.reduce", "scatter_.reduce", "scatter.reduce_out"},
-                 all_of<scatters_by_adding, is_worth_scatter_add>},
-                {{"scatter.value_reduce", "scatter_.value_reduce", "scatter.value_reduce_out"},
-                 all_of<scatters_by_adding, is_worth_scatter_add>,
-                 expand_value},
-                {{"scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out"},
-                 all_of<reduces_by_adding, is_worth_scatter_add>}}}});
+           .overrides = {"scatter",
+                         {{{"scatter.src", "scatter_.src", "scatter.src_out"}, has_elements}}}});
+
+  declare(
+      library,
+      {.form = kernel<scatter<false, at::Scalar>>(
+           "scatter.value(Tensor self, int dim, Tensor index, Scalar value) -> Tensor"),
+       .variants = in_place<scatter_<false, at::Scalar>>(),
+       .autograd = kScatterValue,
+       .autocast = kNoAutocast,
+       .batching = "by_element",
+       .overrides = {"scatter",
+                     {{{"scatter.value", "scatter_.value", "scatter.value_out"}, has_elements}}}});
 }
 
 }  // namespace bten::ops

@@ -57,11 +57,12 @@ void IndexPlanner::gather(const Tensor& data) {
   run(&Backend::gather);
 }
 
-void IndexPlanner::scatter(char* data, bool on_host, bool accumulate) {
+void IndexPlanner::scatter(char* data, bool on_host, std::optional<Combine> combine) {
   plan_.table = bytes_to_write(table_);
   plan_.data.data = data;
   plan_.on_host = on_host;
-  run(accumulate ? &Backend::scatter_add : &Backend::scatter);
+  plan_.combine = combine.value_or(Combine::Sum);
+  run(combine ? &Backend::scatter_reduce : &Backend::scatter);
 }
 
 void IndexPlanner::run(void (*Backend::*kernel)(const IndexPlan&, Context&)) {

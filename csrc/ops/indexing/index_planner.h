@@ -22,7 +22,8 @@ class IndexPlanner {
   void add_slice(int64_t size, const Loop<2>::Offsets& step);
 
   void gather(const Tensor& data);
-  void scatter(char* data, bool on_host, bool accumulate);
+  // With nothing to combine by, the last entry for a place wins.
+  void scatter(char* data, bool on_host, std::optional<Combine> combine);
 
  private:
   Index& new_index();

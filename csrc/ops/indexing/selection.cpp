@@ -115,14 +115,15 @@ void Selection::scatter(OpContext& context, const Tensor& table, const Tensor& d
   if (is_empty(context, table)) return;
   IndexPlanner planner(context, table);
   describe(planner, table, data);
-  planner.scatter(bytes_to_read(data), on_host, accumulate);
+  planner.scatter(bytes_to_read(data), on_host,
+                  accumulate ? std::optional(Combine::Sum) : std::nullopt);
 }
 
 void Selection::fill(OpContext& context, const Tensor& table, const FillValue& value) const {
   if (is_empty(context, table)) return;
   IndexPlanner planner(context, table);
   describe(planner, table, Tensor());
-  planner.scatter(value.data(), value.on_host(), false);
+  planner.scatter(value.data(), value.on_host(), std::nullopt);
 }
 
 // Each entry writes its number to its place, and then looks whose number is there.
@@ -139,7 +140,7 @@ Tensor Selection::overwritten_entries(OpContext& context, const Tensor& table) c
   entries.scatter(context, writers, numbers, false);
   entries.gather(context, writers, found);
   Tensor differs = context.allocate(entries.sizes(), at::kBool);
-  PointwiseOp{MapOp::Sub, type, found, numbers}.run(context, differs);
+  PointwiseOp{MapOp::Sub, type, {found, numbers}}.run(context, differs);
   return differs;
 }
 

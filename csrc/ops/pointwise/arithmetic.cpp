@@ -27,11 +27,10 @@ struct Add {
                           const Scalar& alpha) {
     const ScalarType type = promoted(context, self, other);
     check_alpha(context, alpha, type);
-    if (is_one(alpha)) return {MapOp::Add, type, self, other};
+    if (is_one(alpha)) return {MapOp::Add, type, {self, other}};
     return {MapOp::AddScaled,
             type,
-            self,
-            other,
+            {self, other},
             {to_element(context, alpha, compute_type(context, type))}};
   }
 };
@@ -45,11 +44,10 @@ struct Sub {
                          "invert a mask, use `~` or logical_not()");
     const ScalarType type = promoted(context, self, other);
     check_alpha(context, alpha, type);
-    if (is_one(alpha) || alpha.isSymbolic()) return {MapOp::Sub, type, self, other};
+    if (is_one(alpha) || alpha.isSymbolic()) return {MapOp::Sub, type, {self, other}};
     return {MapOp::AddScaled,
             type,
-            self,
-            other,
+            {self, other},
             {to_element(context, -alpha, compute_type(context, type))}};
   }
 };
@@ -57,7 +55,7 @@ struct Sub {
 struct Mul {
   static constexpr const char* kName = "mul";
   static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other) {
-    return {MapOp::Mul, promoted(context, self, other), self, other};
+    return {MapOp::Mul, promoted(context, self, other), {self, other}};
   }
 };
 
@@ -66,13 +64,13 @@ struct Div {
   static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other,
                           RoundingMode mode = {}) {
     const ScalarType type = promoted(context, self, other);
-    if (!mode) return {MapOp::Div, inexact(type), self, other};
+    if (!mode) return {MapOp::Div, inexact(type), {self, other}};
     BTEN_CHECK(context, mode == "trunc" || mode == "floor",
                "expected rounding_mode to be one of None, 'trunc', or 'floor' but found '", *mode,
                "'");
     BTEN_CHECK_SUPPORTED(context, !at::isComplexType(type), "rounding_mode '", *mode,
                          "' is not defined for ", type);
-    return {mode == "trunc" ? MapOp::DivTrunc : MapOp::DivFloor, type, self, other};
+    return {mode == "trunc" ? MapOp::DivTrunc : MapOp::DivFloor, type, {self, other}};
   }
 };
 
@@ -80,7 +78,7 @@ struct Div {
 template <class Rule, class Other, class... Rest>
 struct Forms {
   static Tensor functional(const Tensor& self, const Other& other, Rest... rest) {
-    OpContext context(Rule::kName, common_device(self, other));
+    OpContext context(Rule::kName, common_device({self, other}));
     return Rule::rule(context, self, other, rest...).into_new(context);
   }
 
@@ -102,7 +100,7 @@ Tensor scale(const Tensor& self, const Scalar& factor, const Scalar& bias, bool 
     return widened(cast_to_element(context, number, self.scalar_type()), dtype);
   };
   const MapOp op = bias_after_scale ? MapOp::ScaleThenShift : MapOp::ShiftThenScale;
-  return PointwiseOp{op, self.scalar_type(), self, {}, {constant(factor), constant(bias)}}.into_new(
+  return PointwiseOp{op, self.scalar_type(), {self}, {constant(factor), constant(bias)}}.into_new(
       context);
 }
 

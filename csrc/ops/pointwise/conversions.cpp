@@ -12,8 +12,7 @@ template <MapOp Op, Name kName>
 Tensor predicate(const Tensor& self) {
   OpContext context(kName.text, self);
   if (!at::isIntegralType(self.scalar_type(), true)) {
-    return PointwiseOp{.op = Op, .dtype = self.scalar_type(), .self = self, .result = at::kBool}
-        .into_new(context);
+    return PointwiseOp{Op, self.scalar_type(), {self}}.into_new(context);
   }
   Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), at::kBool);
   fill(context, out, FillValue(context, at::Scalar(Op == MapOp::IsFinite), at::kBool));
@@ -34,7 +33,7 @@ Tensor cast(const Tensor& self, ScalarType dtype) {
 Tensor conjugate(const Tensor& self) {
   OpContext context("conj_physical", self);
   BTEN_CHECK(context, self.is_complex(), "expected a complex tensor, but got ", self.scalar_type());
-  return PointwiseOp{MapOp::Conj, self.scalar_type(), self}.into_new(context);
+  return PointwiseOp{MapOp::Conj, self.scalar_type(), {self}}.into_new(context);
 }
 
 // As in aten, a real tensor is its own conjugate, and not a copy.

@@ -3,6 +3,7 @@
 #include <ATen/native/Resize.h>
 #include <ATen/native/TypeProperties.h>
 
+#include "core/functors.h"
 #include "ops/common/copies.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/loops.h"
@@ -28,23 +29,21 @@ const Tensor& tensor_or_undefined(Operand operand) {
   return operand.tensor != nullptr ? *operand.tensor : undefined;
 }
 
-Sizes result_sizes(const OpContext& context, const Tensor& self, Operand other) {
-  if (other.tensor == nullptr) return Sizes(self.sym_sizes());
-  return broadcast(context, self.sym_sizes(), other.tensor->sym_sizes());
-}
-
 }  // namespace
 
-ScalarType promoted(const OpContext& context, const Tensor& self, Operand other) {
+ScalarType promoted(const OpContext& context, Operand a, Operand b) {
   // Two wrapped Python floats are float64 tensors, but give the default dtype.
-  if (other.tensor != nullptr && other.type() == self.scalar_type() &&
-      !self.unsafeGetTensorImpl()->is_wrapped_number())
-    return self.scalar_type();
+  if (a.tensor != nullptr && b.tensor != nullptr && a.type() == b.type() &&
+      !a.tensor->unsafeGetTensorImpl()->is_wrapped_number()) {
+    return a.type();
+  }
   return in_name_of(context, [&] {
-    const auto state = at::native::update_result_type_state(self, {});
-    return at::native::result_type(
-        other.tensor != nullptr ? at::native::update_result_type_state(*other.tensor, state)
-                                : at::native::update_result_type_state(*other.number, state));
+    at::native::ResultTypeState state;
+    for (const auto [tensor, number] : {a, b}) {
+      state = tensor != nullptr ? at::native::update_result_type_state(*tensor, state)
+                                : at::native::update_result_type_state(*number, state);
+    }
+    return at::native::result_type(state);
   });
 }
 
@@ -64,14 +63,17 @@ ScalarType compute_type(const OpContext& context, ScalarType type) {
   return scalar_type_of(compute_dtype(context.dtype(type)));
 }
 
-c10::Device common_device(const Tensor& self, Operand other) {
-  const bool goes_along = other.tensor != nullptr && self.dim() == 0 && self.is_cpu();
-  return goes_along ? other.tensor->device() : self.device();
+c10::Device common_device(std::initializer_list<Operand> operands) {
+  for (const Operand operand : operands) {
+    const Tensor* tensor = operand.tensor;
+    if (tensor != nullptr && !(tensor->is_cpu() && tensor->dim() == 0)) return tensor->device();
+  }
+  return c10::kCPU;
 }
 
 void cast_into(OpContext& context, const Tensor& to, const Tensor& from) {
   if (to.scalar_type() == from.scalar_type()) return copy_into(context, to, from);
-  PointwiseOp{MapOp::Cast, from.scalar_type(), from}.run(context, to);
+  PointwiseOp{MapOp::Cast, from.scalar_type(), {from}}.run(context, to);
 }
 
 void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides) {
@@ -85,70 +87,102 @@ void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strid
   }
 }
 
+Sizes PointwiseOp::result_sizes(const OpContext& context) const {
+  Sizes sizes(inputs[0].tensor->sym_sizes());
+  for (const Operand input : std::span(inputs).subspan(1)) {
+    if (input.tensor != nullptr) sizes = broadcast(context, sizes, input.tensor->sym_sizes());
+  }
+  return sizes;
+}
+
+Sizes PointwiseOp::result_strides(SymIntArrayRef sizes) const {
+  c10::SmallVector<Converted, kMostInputs> operands;
+  for (const Operand input : inputs) {
+    if (input.tensor == nullptr) continue;
+    const bool is_condition = operands.empty() && signature_of(op).first_is_bool;
+    // aten converts operands first on the CPU, and on a GPU only those of a choice.
+    const bool converts_first = !input.tensor->is_cuda() || signature_of(op).first_is_bool;
+    operands.push_back(
+        {input.tensor, converts_first && input.type() != (is_condition ? at::kBool : dtype)});
+  }
+  return elementwise_strides(sizes, operands);
+}
+
 Tensor PointwiseOp::into_new(OpContext& context) const {
-  const Sizes sizes = result_sizes(context, self, other);
-  Tensor out = context.allocate(
-      sizes, elementwise_strides(sizes, dtype, self, tensor_or_undefined(other)), result);
+  const Sizes sizes = result_sizes(context);
+  Tensor out = context.allocate(sizes, result_strides(sizes), result_type());
   run(context, out);
   return out;
 }
 
+void PointwiseOp::check_before_resizing(OpContext& context, const Tensor& out) const {
+  context.dtype(dtype);
+  context.check_supported(out);
+  for (const Operand input : inputs) {
+    if (input.tensor == nullptr) continue;
+    context.check_supported(*input.tensor);
+    context.is_host_scalar(*input.tensor, "an input");
+    apart_from(context, out, *input.tensor, Overlap::RefusePartial);
+  }
+}
+
 void PointwiseOp::into(OpContext& context, const Tensor& out) const {
-  const Tensor& second = tensor_or_undefined(other);
   context.check_device(out, "the output");
-  BTEN_CHECK(context, c10::canCast(result, out.scalar_type()), "result type ", result,
+  BTEN_CHECK(context, c10::canCast(result_type(), out.scalar_type()), "result type ", result_type(),
              " can't be cast to the desired output type ", out.scalar_type());
-  const Sizes sizes = result_sizes(context, self, other);
+  const Sizes sizes = result_sizes(context);
+  const auto is_out = [&](Operand input) { return out.is_same(tensor_or_undefined(input)); };
   Overlap overlap = Overlap::RefusePartial;
-  if (out.is_same(self) || out.is_same(second)) {
+  if (std::ranges::any_of(inputs, is_out)) {
     BTEN_CHECK(context, expect_equal(out.sym_sizes(), sizes), "output with shape ", out.sym_sizes(),
                " doesn't match the broadcast shape ", SymIntArrayRef(sizes));
   } else if (!surely_equal(out.sym_sizes(), sizes)) {
-    // Whatever can raise has to do so while `out` is still as it was. That includes an overlap that
-    // aten would see, though not one that the resizing makes.
-    context.check_supported(out);
-    for (const Tensor* input : {&self, &second}) {
-      if (!input->defined()) continue;
-      context.check_supported(*input);
-      context.is_host_scalar(*input, input == &self ? "self" : "other");
-      apart_from(context, out, *input, overlap);
-    }
-    context.dtype(dtype);
+    // Whatever can raise has to do so while `out` is still as it was.
+    check_before_resizing(context, out);
     const bool may_divide_by_zero =
         (op == MapOp::DivTrunc || op == MapOp::DivFloor) && at::isIntegralType(dtype, true);
     const Tensor quotient = may_divide_by_zero ? into_new(context) : Tensor();
-    resize_output(out, sizes, elementwise_strides(sizes, dtype, self, second));
+    resize_output(out, sizes, result_strides(sizes));
     if (may_divide_by_zero) return cast_into(context, out, quotient);
-    overlap = Overlap::Copy;
+    overlap = Overlap::Copy;  // aten does not see an overlap that the resizing makes
   }
   check_writable(context, out, IfExpanded::Refuse);
-  const Tensor a = apart_from(context, out, self, overlap);
-  const Tensor b = second.defined() ? apart_from(context, out, second, overlap) : second;
-  PointwiseOp{op, dtype, a, b.defined() ? Operand(b) : other, {constants[0], constants[1]}, result}
-      .run(context, out);
+  PointwiseOp safe = *this;
+  Tensor apart[kMostInputs];
+  for (int k = 0; k < kMostInputs; ++k) {
+    if (inputs[k].tensor == nullptr) continue;
+    apart[k] = apart_from(context, out, *inputs[k].tensor, overlap);
+    safe.inputs[k] = apart[k];
+  }
+  safe.run(context, out);
 }
 
 void PointwiseOp::run(OpContext& context, const Tensor& out) const {
-  MapPlan plan{.op = op, .dtype = context.dtype(dtype), .out_dtype = context.dtype(out)};
-  const bool is_narrow = op != MapOp::Cast && compute_dtype(plan.dtype) != plan.dtype;
-  const auto describe = [&](const Tensor& tensor, const char* name) {
-    MapPlan::Input input{nullptr, context.dtype(tensor), context.is_host_scalar(tensor, name)};
-    input.is_scalar = is_narrow && tensor.dim() == 0 && input.dtype != plan.dtype;
-    if (context.must_fill(out)) input.data = bytes_to_read(tensor);
-    return input;
-  };
-  plan.in[0] = describe(self, "self");
-  if (other.tensor != nullptr) plan.in[1] = describe(*other.tensor, "other");
-  if (!context.must_fill(out)) return;
-
-  Element number;
-  if (other.number != nullptr) {
-    number = to_element(context, *other.number, other.type());
-    plan.in[1] = {number.bytes, context.dtype(other.type()), true, is_narrow};
+  MapPlan plan;
+  plan.op = op;
+  plan.dtype = context.dtype(dtype);
+  plan.out_dtype = context.dtype(out);
+  // Arithmetic keeps a scalar's precision. A comparison, as aten's, rounds it like any element.
+  const bool keeps_scalars = working_dtype(op, plan.dtype) != plan.dtype && result_type() == dtype;
+  const bool must_fill = context.must_fill(out);
+  Element numbers[kMostInputs];
+  for (int k = 0; k < signature_of(op).inputs; ++k) {
+    const auto [tensor, number] = inputs[k];
+    MapPlan::Input& input = plan.in[k];
+    input.dtype = context.dtype(inputs[k].type());
+    input.on_host = tensor == nullptr || context.is_host_scalar(*tensor, "an input");
+    input.is_scalar =
+        keeps_scalars && (tensor == nullptr || tensor->dim() == 0) && input.dtype != plan.dtype;
+    if (!must_fill) continue;
+    if (tensor == nullptr) numbers[k] = to_element(context, *number, number->type());
+    input.data = tensor == nullptr ? numbers[k].bytes : bytes_to_read(*tensor);
   }
+  if (!must_fill) return;
+
   plan.out = bytes_to_write(out);
   std::ranges::copy(constants, plan.constants);
-  add_elementwise(plan.loop, out, self, tensor_or_undefined(other));
+  add_elementwise(plan.loop, out, tensor_or_undefined(inputs[0]), tensor_or_undefined(inputs[1]),
+                  tensor_or_undefined(inputs[2]));
   context.run(&Backend::map, plan);
 }
 

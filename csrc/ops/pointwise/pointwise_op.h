@@ -22,19 +22,23 @@ struct Operand {
 struct PointwiseOp {
   MapOp op;
   ScalarType dtype;  // the inputs are brought to it
-  const Tensor& self;
-  Operand other = {};
+  std::array<Operand, kMostInputs> inputs;
   Element constants[2] = {};
-  ScalarType result = dtype;
 
   Tensor into_new(OpContext& context) const;
-  // `out` is `self`, or else it is resized.
+  // `out` is an input, or else it is resized.
   void into(OpContext& context, const Tensor& out) const;
   // `out` has the right sizes and is apart from the inputs.
   void run(OpContext& context, const Tensor& out) const;
+
+  ScalarType result_type() const { return signature_of(op).gives_bool ? at::kBool : dtype; }
+  Sizes result_sizes(const OpContext& context) const;
+  Sizes result_strides(SymIntArrayRef sizes) const;
+  // Raises whatever can be raised without reading an element.
+  void check_before_resizing(OpContext& context, const Tensor& out) const;
 };
 
-ScalarType promoted(const OpContext& context, const Tensor& self, Operand other);
+ScalarType promoted(const OpContext& context, Operand a, Operand b);
 ScalarType promoted(const OpContext& context, ScalarType a, ScalarType b);
 // False for a symbolic number.
 bool is_one(const at::Scalar& number);
@@ -43,7 +47,7 @@ ScalarType inexact(ScalarType type);
 ScalarType compute_type(const OpContext& context, ScalarType type);
 
 // CPU scalars go along with tensors on any device.
-c10::Device common_device(const Tensor& self, Operand other);
+c10::Device common_device(std::initializer_list<Operand> operands);
 
 // to = from, which broadcasts to it and may have another dtype.
 void cast_into(OpContext& context, const Tensor& to, const Tensor& from);

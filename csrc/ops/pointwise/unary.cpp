@@ -57,7 +57,7 @@ class Unary {
     const ScalarType type = Functor::template kTakes<int64_t> ? given : inexact(given);
     const auto takes = []<class T>(T) { return Functor::template kTakes<T>; };
     BTEN_CHECK_SUPPORTED(context, with_type(context.dtype(type), takes), "not defined for ", type);
-    return {Functor::kOp, type, self};
+    return {Functor::kOp, type, {self}};
   }
 
   static Tensor functional(const Tensor& self) {

@@ -4,19 +4,13 @@
 #include "ops/common/loops.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
+#include "ops/reduce/reduced_dims.h"
 
 namespace bten::ops {
 
 namespace {
 
-using DimSet = std::bitset<kMaxRank>;
 enum class Kind { Sum, Mean };
-
-// No dimensions, or an empty list of them, means all.
-DimSet reduced_dims(const OpContext& context, int64_t rank, at::OptionalIntArrayRef dims) {
-  const DimSet given = context.dim_set(dims.value_or(at::IntArrayRef()), rank);
-  return given.none() ? ~given : given;
-}
 
 ScalarType result_type(const OpContext& context, Kind kind, const Tensor& self,
                        std::optional<ScalarType> dtype) {
@@ -46,12 +40,8 @@ Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
   OpContext context(Which == Kind::Sum ? "sum" : "mean", self);
   const ScalarType type = result_type(context, Which, self, dtype);
   const Dtype out_dtype = context.dtype(type);
-  const DimSet is_reduced = reduced_dims(context, self.dim(), dims);
-  Sizes sizes;
-  for (int64_t d = 0; d < self.dim(); ++d) {
-    if (!is_reduced[d] || keepdim) sizes.push_back(is_reduced[d] ? 1 : self.sym_sizes()[d]);
-  }
-  Tensor out = context.allocate(sizes, type);
+  const ReducedDims reduced(context, self.sym_sizes(), dims);
+  Tensor out = context.allocate(reduced.result_sizes(keepdim), type);
   if (!context.must_fill(out)) return out;
   if (self.numel() == 0) {
     const double empty = Which == Kind::Sum ? 0 : std::numeric_limits<double>::quiet_NaN();
@@ -67,19 +57,7 @@ Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
                   .dtype = context.dtype(term_type(context, Which, self.scalar_type(), type)),
                   .out_dtype = out_dtype,
                   .mean = Which == Kind::Mean};
-  const ByteStrides strides(self, self.dim());
-  int64_t out_stride = width_of(out);
-  for (int64_t d = self.dim() - 1; d >= 0; --d) {
-    const int64_t size = self.sizes()[d];
-    if (is_reduced[d]) {
-      plan.reduced.add_outer(size, {strides[d], 0});
-    } else {
-      plan.kept.add_outer(size, {strides[d], 0, out_stride});
-      out_stride *= size;
-    }
-  }
-  plan.kept.order_by_stride();
-  plan.reduced.order_by_stride();
+  reduced.describe(plan, self);
   context.run(&Backend::reduce, plan);
   return out;
 }
@@ -113,19 +91,10 @@ Tensor dot(const Tensor& self, const Tensor& other) {
 
 template <Kind Which>
 c10::IValue spread_over_terms(const AutogradContext& saved, const Tensor& grad) {
-  const SymIntArrayRef sizes = saved.sizes("self");
-  const auto rank = static_cast<int64_t>(sizes.size());
-  const auto dims =
-      saved.has("dim") ? saved["dim"].toOptional<std::vector<int64_t>>() : std::nullopt;
-  const DimSet is_reduced =
-      reduced_dims(OpContext("sum", c10::kMeta), rank, dims.value_or(std::vector<int64_t>()));
-  Sizes kept(sizes);
-  SymInt terms = 1;
-  for (int64_t d = 0; d < rank; ++d) {
-    if (is_reduced[d]) terms *= std::exchange(kept[d], 1).max(1);
-  }
-  const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, terms);
-  const Tensor spread = each.reshape_symint(kept).expand_symint(sizes);
+  const ReducedDims reduced(saved);
+  const Tensor each = Which == Kind::Sum ? grad : call("div.Scalar", grad, reduced.terms().max(1));
+  const Tensor spread =
+      each.reshape_symint(reduced.result_sizes(true)).expand_symint(saved.sizes("self"));
   // Where aten's gradient of a mean is dense, a hook or a caller may write to it.
   if (Which == Kind::Sum || !BTEN_MEAN_GRADIENT_IS_DENSE) return spread;
   return call("_contiguous_copy", spread);

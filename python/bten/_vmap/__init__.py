@@ -33,7 +33,7 @@ def _batched(
     result = rule(op, info.batch_size, *args, **kwargs)
     if result is NotImplemented:
         result = for_each_example(op, info.batch_size, args, kwargs)
-    return result, None if result is None else 0
+    return result, tree_map(lambda each: None if each is None else 0, result)
 
 
 def _register() -> None:

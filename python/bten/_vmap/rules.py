@@ -46,10 +46,12 @@ def _is_plain_as_a_vector(a: Operand, b: Operand) -> bool:
     return not is_narrow and dtype == promoted(*(x.ndim + isinstance(x, Batch) for x in (a, b)))
 
 
-def _promoting(op: Op, size: int, self: Operand, other: Any, *rest: Any, **kwargs: Any) -> Any:
-    if isinstance(other, Operand) and not _is_plain_as_a_vector(self, other):
+def _promoting(op: Op, size: int, *args: Any, **kwargs: Any) -> Any:
+    """The last two tensors decide the dtype. `where` has a condition before them."""
+    operands = [each for each in args if isinstance(each, Operand)]
+    if len(operands) > 1 and not _is_plain_as_a_vector(*operands[-2:]):
         return NotImplemented
-    return _broadcasting(op, size, self, other, *rest, **kwargs)
+    return _broadcasting(op, size, *args, **kwargs)
 
 
 def _masked_fill(op: Op, size: int, self: Operand, mask: Operand, value: Any) -> Any:
@@ -72,8 +74,19 @@ def _reduction(
     dims = dims or list(range(self.ndim))
     if not has_dims(self, *dims):
         return NotImplemented
-    along_dims = ops.sum.dim_IntList if name_of(op) == "sum" else ops.mean.dim
+    along_dims = {"sum": ops.sum.dim_IntList, "mean": ops.mean.dim}.get(name_of(op), op)
     return along_dims(self.examples, [past_batch(dim) for dim in dims], keep, **kwargs)
+
+
+def _along_dim(op: Op, size: int, self: Batch, dim: int, *rest: Any) -> Any:
+    return op(self.examples, past_batch(dim), *rest) if has_dims(self, dim) else NotImplemented
+
+
+def _extreme_of_all(op: Op, size: int, self: Batch) -> Any:
+    """Not if it needs a gradient, which `amax` would not share among NaNs."""
+    if self.dtype.is_floating_point and torch.is_grad_enabled():
+        return NotImplemented
+    return _reduction(getattr(ops, "a" + name_of(op)).default, size, self)
 
 
 def _dot(op: Op, size: int, self: Operand, other: Operand) -> Any:
@@ -92,22 +105,28 @@ def _cat(op: Op, size: int, tensors: Sequence[Operand], dim: int = 0) -> Any:
     return op([stacked(each, size) for each in tensors], past_batch(dim))
 
 
+def _stacked_operands(arguments: Sequence[Any], size: int) -> list[Any]:
+    return [stacked(each, size) if isinstance(each, Operand) else each for each in arguments]
+
+
+def _have_rank(rank: int, arguments: Sequence[Any]) -> bool:
+    return all(each.ndim == rank for each in arguments if isinstance(each, Operand))
+
+
 def _by_element(op: Op, size: int, self: Operand, dim: int, *rest: Any, **kwargs: Any) -> Any:
-    """gather and scatter_add."""
-    if not has_dims(self, dim) or any(each.ndim != self.ndim for each in rest):
+    """gather and the scatters."""
+    if not (has_dims(self, dim) and _have_rank(self.ndim, rest)):
         return NotImplemented
-    return op(stacked(self, size), past_batch(dim), *(stacked(x, size) for x in rest), **kwargs)
+    return op(stacked(self, size), past_batch(dim), *_stacked_operands(rest, size), **kwargs)
 
 
 def _by_slice(
-    op: Op, size: int, self: Operand, dim: int, index: Operand, *sources: Operand, **kwargs: Any
+    op: Op, size: int, self: Operand, dim: int, index: Operand, *rest: Any, **kwargs: Any
 ) -> Any:
-    """index_select, index_copy and index_add."""
-    same_rank = all(source.ndim == self.ndim for source in sources)
-    if isinstance(index, Batch) or not (has_dims(self, dim) and same_rank):
+    """index_select, index_copy, index_add and index_reduce."""
+    if isinstance(index, Batch) or not (has_dims(self, dim) and _have_rank(self.ndim, rest)):
         return NotImplemented
-    batches = (stacked(source, size) for source in sources)
-    return op(stacked(self, size), past_batch(dim), index, *batches, **kwargs)
+    return op(stacked(self, size), past_batch(dim), index, *_stacked_operands(rest, size), **kwargs)
 
 
 def _index_select(op: Op, size: int, self: Operand, dim: int, index: Operand) -> Any:
@@ -141,6 +160,8 @@ RULES: dict[str, Rule] = {
     "broadcasting": _broadcasting,
     "promoting": _promoting,
     "reduction": _reduction,
+    "along_dim": _along_dim,
+    "extreme_of_all": _extreme_of_all,
     "by_element": _by_element,
     "by_slice": _by_slice,
     "sized_by_last_argument": _sized_by_last_argument,

@@ -1,0 +1,120 @@
+// table[indices] = combine(table[indices], data), in index order.
+#include "cpu/indexing/scatter_add.h"
+#include "cpu/indexing/scatter_order.h"
+#include "cpu/indexing/scatter_sorted.h"
+
+#include "core/functors.h"
+#include "core/ordering.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+// A combiner takes one element, or with `vector` kVectorBytes of them, from `from` into `to`.
+template <class K, Coding How>
+struct KeepExtreme {
+  static constexpr int64_t kBytes = sizeof(K);
+  static constexpr int64_t span() { return 1; }
+  Keys<K> keys;
+  Keys<Vec<K>> vector_keys;
+
+  explicit KeepExtreme(const Ordering& ordering) : keys(ordering), vector_keys(ordering) {}
+
+  template <class Bits>
+  static BTEN_INLINE void keep(const Keys<Bits>& keys, char* to, const char* from) {
+    const auto old = load<Bits>(to), next = load<Bits>(from);
+    const auto wins =
+        keys.template of<How, Zeros::Tie>(next) > keys.template of<How, Zeros::Tie>(old);
+    store(to, wins ? next : old);
+  }
+  BTEN_INLINE void operator()(char* to, const char* from) const { keep(keys, to, from); }
+  BTEN_INLINE void vector(char* to, const char* from) const { keep(vector_keys, to, from); }
+};
+
+template <class T>
+struct Multiply {
+  static constexpr int64_t kBytes = sizeof(T);
+
+  explicit Multiply(const Ordering&) {}
+
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    store(to, to_stored<T>(times(to_value(load<T>(to)), to_value(load<T>(from)))));
+  }
+  BTEN_INLINE void vector(char* to, const char* from) const {
+    constexpr int kCount = kVectorBytes / sizeof(T);
+    if constexpr (kIsComplex<T>) {
+      for (int i = 0; i < kCount; ++i) (*this)(to + i * kBytes, from + i * kBytes);
+    } else {
+      store_values<T, kCount>(to, times(load_values<T, kCount>(to), load_values<T, kCount>(from)));
+    }
+  }
+};
+
+// Combines a row through a pointer, so that the loops over entries are compiled only once.
+struct RowCombiner {
+  void (*combine)(const RowCombiner&, char* to, const char* from);
+  Ordering ordering;
+  const Loop<2>* row;
+  int64_t run_bytes;  // 0 unless the row is contiguous on both sides
+
+  BTEN_INLINE int64_t span() const { return std::max<int64_t>(run_bytes, 1); }
+  BTEN_INLINE void operator()(char* to, const char* from) const { combine(*this, to, from); }
+};
+
+template <class Combiner>
+void combine_row(const RowCombiner& row, char* to, const char* from) {
+  const Combiner combiner(row.ordering);
+  const int64_t bytes = row.run_bytes;
+  if (bytes == 0) {
+    return for_each_iteration(*row.row, 0, row.row->count(),
+                              [&](auto at) BTEN_LAMBDA { combiner(to + at[0], from + at[1]); });
+  }
+  int64_t i = 0;
+  for (; i + kVectorBytes <= bytes; i += kVectorBytes) combiner.vector(to + i, from + i);
+  for (; i < bytes; i += Combiner::kBytes) combiner(to + i, from + i);
+}
+
+void combine_rows(const IndexPlan& plan, RowCombiner combiner, Context& context) {
+  const int width = width_of(plan.dtype);
+  partition_scatter(plan, plan.inner, context, [&](ScatterPartition& partition) {
+    RowCombiner own = combiner;
+    own.row = &partition.inner;
+    const bool is_run = own.row->is_run(0, width) && own.row->is_run(1, width);
+    own.run_bytes = is_run ? own.row->size[0] * width : 0;
+    return partition.for_each_row(plan.table, own);
+  });
+}
+
+void keep_extremes(const IndexPlan& plan, Context& context) {
+  const Ordering ordering = ordering_of(plan.dtype, plan.combine == Combine::Min);
+  with_keys(plan.dtype, [&]<class K, Coding How>(K, std::integral_constant<Coding, How>) {
+    using Combiner = KeepExtreme<K, How>;
+    if constexpr (sizeof(K) >= 4) {
+      if (plan.inner.rank == 0) {
+        return partition_scatter(plan, plan.inner, context, [&](ScatterPartition& partition) {
+          return partition.for_each_row(plan.table, Combiner(ordering));
+        });
+      }
+    }
+    combine_rows(plan, {combine_row<Combiner>, ordering}, context);
+  });
+}
+
+void multiply(const IndexPlan& plan, Context& context) {
+  with_type(plan.dtype, [&]<class T>(T) {
+    if constexpr (kIsNarrow<Real<T>>) {
+      combine_by_destination(plan, plan.inner, context);
+    } else {
+      combine_rows(plan, {combine_row<Multiply<KernelType<functor::Mul, T>>>}, context);
+    }
+  });
+}
+
+}  // namespace
+
+void scatter_reduce(const IndexPlan& plan, Context& context) {
+  if (plan.combine == Combine::Sum) return scatter_add(plan, context);
+  plan.combine == Combine::Product ? multiply(plan, context) : keep_extremes(plan, context);
+}
+
+}  // namespace bten::cpu::BTEN_ISA
