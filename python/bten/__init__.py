@@ -60,7 +60,16 @@ from bten._functions.math import (
     tan_,
 )
 from bten._functions.predicates import isfinite, isinf, isnan
-from bten._functions.reduce import dot, matmul, mean, sum
+from bten._functions.reduce import amax, amin, dot, matmul, max, mean, min, sum
+from bten._functions.segment import (
+    index_reduce,
+    index_reduce_,
+    scatter,
+    scatter_,
+    scatter_reduce,
+    scatter_reduce_,
+)
+from bten._functions.selection import where
 from bten._functions.shape import cat, empty, empty_like, flatten, full, full_like, reshape
 from bten.grad_scaler import GradScaler
 
@@ -75,6 +84,8 @@ __all__ = [
     "accumulate_type",
     "add",
     "add_",
+    "amax",
+    "amin",
     "audit",
     "cast",
     "cat",
@@ -107,6 +118,8 @@ __all__ = [
     "index_fill_",
     "index_put",
     "index_put_",
+    "index_reduce",
+    "index_reduce_",
     "index_select",
     "isfinite",
     "isinf",
@@ -121,7 +134,9 @@ __all__ = [
     "masked_scatter_",
     "masked_select",
     "matmul",
+    "max",
     "mean",
+    "min",
     "mul",
     "mul_",
     "nonzero",
@@ -132,12 +147,17 @@ __all__ = [
     "reroutable",
     "rerouted",
     "reshape",
+    "scatter",
+    "scatter_",
     "scatter_add",
     "scatter_add_",
+    "scatter_reduce",
+    "scatter_reduce_",
     "sub",
     "sub_",
     "sum",
     "take",
     "tan",
     "tan_",
+    "where",
 ]

@@ -15,6 +15,7 @@ FLOATS = (*FLOAT8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 COMPLEX = (torch.complex32, torch.complex64, torch.complex128)
 INTEGERS = SIGNED + UNSIGNED
 INEXACT = FLOATS + COMPLEX
+REALS = (torch.bool, *INTEGERS, *FLOATS)
 NUMBERS = INTEGERS + INEXACT
 DTYPES = (torch.bool, *NUMBERS)
 

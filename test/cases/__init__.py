@@ -1,12 +1,31 @@
 """The operator table. A case added here joins every test that is driven by it."""
 
-from cases import along_dimension, gather, masks, pointwise, reduce, scatter, shape
+from cases import (
+    along_dimension,
+    extrema,
+    gather,
+    masks,
+    pointwise,
+    reduce,
+    scatter,
+    segment,
+    selection,
+    shape,
+)
 
-CASES = [
-    case
-    for family in (gather, scatter, along_dimension, masks, pointwise, reduce, shape)
-    for case in family.CASES
-]
+_FILES = (
+    gather,
+    scatter,
+    along_dimension,
+    masks,
+    pointwise,
+    selection,
+    reduce,
+    extrema,
+    segment,
+    shape,
+)
+CASES = [case for file in _FILES for case in file.CASES]
 SMALL = [case for case in CASES if case.small]
 LARGE = [case for case in CASES if case.large]
 TYPICAL = [case for case in CASES if case.typical]

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -44,9 +44,12 @@ class Case:
     sweep: tuple[int, ...] = ()  # the values of `Operands.n`
     large: bool = False  # `Operands.n` elements take up `LARGE_BYTES`
     typical: bool = False  # stands for its overload in the slow checks; indices are distinct
+    result: int | None = None  # of an operator that has several, the one that is checked
 
     def __str__(self):
-        return f"{self.op}-{self.label}".replace(" ", "_")
+        return f"{self.op}-{self.label}".replace(" ", "_") + (
+            f"[{self.result}]" if self.result else ""
+        )
 
     @property
     def small(self):
@@ -58,7 +61,7 @@ class Case:
 
     def call(self, variant, device="cpu", tame=False):
         operands = Operands(*variant, device=device, seed=self.seed, tame=tame)
-        return Call.of(self.op, self.arguments(operands))
+        return Call.of(self.op, self.arguments(operands), self.result)
 
     def _rotating(self, turn, count):
         """`count` dtypes, other ones for each turn and case, so that the table covers them all."""
@@ -90,6 +93,11 @@ class Case:
             *(Variant(dtype, "conj") for dtype in COMPLEX if dtype in self.dtypes),
             *(Variant(dtype, "neg") for dtype in _NEGATABLE if dtype in self.dtypes),
         ]
+
+
+def for_each_result(count, cases):
+    """So that every check of the table meets each result of an operator that has `count`."""
+    return [replace(case, result=result) for case in cases for result in range(count)]
 
 
 @contextmanager

@@ -10,14 +10,16 @@ pytest.importorskip("hypothesis")  # `make gpu-check` runs offline, with what it
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from bten._check.agreement import mismatch
 from bten._check.call import Call
+from bten._check.oracle import expected
 from bten._dtypes import COMPLEX, dtype_name
 from harness.call_paths import DIRECT, DROP_IN
 from harness.case import naming
 from harness.comparison import departures
-from harness.comparison.call_copies import LaidOut
+from harness.comparison.call_copies import Copy, LaidOut, with_plain_bools
 from harness.comparison.differential import Comparison
-from harness.comparison.drawn_calls import ARGUMENTS, calls
+from harness.comparison.drawn_calls import ARGUMENTS, WITHOUT_TWIN, calls, calls_without_twin
 from harness.comparison.numpy_twins import on_numpy
 from harness.comparison.references import near_complex_result
 from harness.devices import CPU
@@ -38,12 +40,12 @@ def _compare_with_numpy(call, got, tally):
         tally["NumPy: results"] += 1
 
 
-def compare(call, skew, device, tally):
+def compare(call, position, skew, device, tally):
     tally["examples"] += 1
     if departures.kills_aten(call):
         got = None if device is not CPU else Comparison(call, tally).alone()
     else:
-        comparison = Comparison(call, tally, device, skew if device is CPU else 0)
+        comparison = Comparison(call, tally, device, skew if device is CPU else 0, position)
         got = comparison.check(DIRECT)
         if device is CPU:
             with naming(DROP_IN.name):
@@ -68,11 +70,27 @@ def test_drawn_calls(op, device, tally, full):
     @_settings(device, full)
     @given(calls(op), st.sampled_from([0, 0, 0, 1, 2, 4, 8]))
     def check(call, skew):
-        with naming(LaidOut(call)):
-            compare(call, skew, device, tally)
+        for position in call.result_positions:
+            with naming(LaidOut(call), position):
+                compare(call, position, skew, device, tally)
 
     check()
     assert tally[f"{DIRECT.name}: results"]
+
+
+@pytest.mark.parametrize("op", WITHOUT_TWIN)
+def test_drawn_calls_that_aten_has_no_operator_for(op, device, tally, full):
+    @_settings(device, full)
+    @given(calls_without_twin(op))
+    def check(call):
+        with naming(LaidOut(call)):
+            got = Copy(call, device.holds_tensors_on).call
+            got = Call(op, got.args, got.kwargs).on_bten()()
+            call = call.map(with_plain_bools)
+            assert mismatch(call, got, expected(call), device.computes_like) is None
+        tally["examples"] += 1
+
+    check()
 
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=dtype_name)

@@ -1,6 +1,7 @@
 """The samples of torch's OpInfo database, through `torch.ops.bten` and with bten enabled."""
 
 import random
+import re
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from torch.utils._pytree import tree_map
 
 from bten._audit.aten_call import AtenCall, name_of
 from bten._check import oracle
-from bten._check.call import Call
+from bten._check.call import Call, tensors_in
 from bten._declarations import overload_of
 from bten._dtypes import COMPLEX, DTYPES, INEXACT
 from harness import overloads
@@ -39,7 +40,9 @@ OPERATOR_OF = {
     **{f"__r{name}__": name for name in ("add", "mul", "matmul")},
 }
 COVERED = [
-    info for info in OP_INFOS if info.name in OPERATOR_OF and "triton" not in info.variant_test_name
+    info
+    for info in OP_INFOS
+    if info.name in OPERATOR_OF and not re.search("triton|binary", info.variant_test_name)
 ]
 _ONLY_REROUTED = ("mm", "bmm")
 # The last two copy, and so reach bten, only for layouts that the samples lack.
@@ -103,10 +106,15 @@ def _outputs_for(call):
     """One that is yet to be resized, and a transposed one."""
     try:
         result = call()
-    except RuntimeError:
+    except (IndexError, RuntimeError):
         result = next(iter(call.tensors), torch.empty(0)).new_empty(0)
-    reversed_dims = [*range(result.dim())][::-1]
-    return result.new_empty(0), result.new_zeros(result.shape[::-1]).permute(reversed_dims)
+
+    def transposed(like):
+        return like.new_zeros(like.shape[::-1]).permute([*range(like.dim())][::-1])
+
+    if len(call.result_positions) > 1 and torch.is_tensor(result):
+        result = result, result.long()
+    return tree_map(lambda like: like.new_empty(0), result), tree_map(transposed, result)
 
 
 def _forms(info, sample):
@@ -125,10 +133,11 @@ def _forms(info, sample):
 
 
 def _compare_both_ways(call, tally):
-    comparison = Comparison(call, tally)
-    for path in (DIRECT, DROP_IN):
-        with naming(path.name, LaidOut(call)):
-            comparison.check(path)
+    for position in call.result_positions:
+        comparison = Comparison(call, tally, position=position)
+        for path in (DIRECT, DROP_IN):
+            with naming(path.name, LaidOut(call), position):
+                comparison.check(path)
 
 
 @pytest.mark.parametrize("info", COVERED, ids=label)
@@ -165,7 +174,7 @@ def _derivatives_on(path, call):
         def run():
             # A leaf cannot be written to.
             args = (varied.args[0].clone(), *varied.args[1:]) if varied.in_place else varied.args
-            return path(AtenCall(call.op, args, varied.kwargs))
+            return tensors_in(path(AtenCall(call.op, args, varied.kwargs)))[0]
 
         return run
 
@@ -180,7 +189,7 @@ def _counting_last_writes(call):
 def _compare_derivatives(call, tally):
     on_aten = partial(_derivatives_on, AtenCall.__call__, call)
     try:
-        result = call.shadow()()
+        result = tensors_in(call.shadow()())[0]
     except RuntimeError:
         return  # test_samples compares the errors
     if result.dtype not in INEXACT or not any(t.dtype in INEXACT for t in call.tensors):

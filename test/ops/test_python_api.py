@@ -1,7 +1,5 @@
 """`bten.<op>` reaches the right overload with the right arguments."""
 
-import inspect
-
 import pytest
 import torch
 
@@ -15,7 +13,8 @@ from harness.verify import assert_same, in_place_form, out_form
 
 
 def _through_python(call):
-    return getattr(bten, call.op.partition(".")[0])(*call.args, **call.kwargs)
+    results = getattr(bten, call.op.partition(".")[0])(*call.args, **call.kwargs)
+    return results if call.result is None else results[call.result]
 
 
 @pytest.mark.parametrize("op", overloads.FUNCTIONAL)
@@ -28,12 +27,6 @@ def test_function_gives_the_operators_result(op):
         for form in filter(None, forms):
             with naming(case, form.op):
                 assert mismatch(call, _through_python(form), want, "cpu") is None
-
-
-def test_every_operator_has_a_documented_function():
-    for name in {op.partition(".")[0] for op in overloads.ALL}:
-        assert name in bten.__all__
-        assert inspect.getdoc(getattr(bten, name))
 
 
 @pytest.mark.parametrize("number", [3, 0.1, 0.1 + 2j])

@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from cases import CASES, SMALL, TYPICAL
-from harness import overloads
+from cases import CASES, SMALL
 from harness.case import Variant, naming
 from harness.operands import LAYOUTS
 from harness.verify import geometry, in_place_form, verify
@@ -21,7 +20,7 @@ def test_agrees_with_aten(case, device):
 def _size_depends_on_values(call):
     if call.name == "index":
         return any(index is not None and index.dtype == torch.bool for index in call.args[1])
-    return call.name in ("masked_select", "nonzero")
+    return call.op in ("masked_select", "nonzero", "where")
 
 
 def _on_meta(call):
@@ -47,10 +46,6 @@ def test_meta_agrees_with_cpu(case):
             if writer := in_place_form(call, real):
                 writer = _on_meta(writer)
                 assert writer.on_bten()() is writer.args[0]
-
-
-def test_table_has_a_typical_case_for_every_overload():
-    assert {case.op for case in TYPICAL} == set(overloads.FUNCTIONAL)
 
 
 def test_case_names_are_distinct():

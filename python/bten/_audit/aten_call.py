@@ -78,10 +78,12 @@ def _embedding_gradient(gradient: Tensor, indices: Tensor, rows: int, padding: i
     return Call("index_add", (table, 0, indices[counted], gradient[counted]))
 
 
-def _as_scatter_add(table: Tensor, dim: int, index: Tensor, source: Tensor | float) -> Call:
+def _as_scatter_reduce(*arguments: Any) -> Call:
+    table, dim, index, source, reduce = arguments
     if not isinstance(source, Tensor):
         source = table.new_full(index.shape, source)
-    return Call("scatter_add", (table, dim, index, source))
+    name = "sum" if reduce == "add" else "prod"
+    return Call("scatter_reduce.two", (table, dim, index, source, name))
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,13 @@ class AtenCall:
         """The same call, writing only to memory of its own."""
         return self.with_copies_of(self.written)
 
-    def for_oracle(self, result: torch.dtype) -> Call:
+    @property
+    def result_positions(self) -> list[int | None]:
+        """What `Call.result` is for each of the results."""
+        count = len(self.op._schema.returns)
+        return [*range(count)] if count > 1 else [None]
+
+    def for_oracle(self, result: torch.dtype, position: int | None = None) -> Call:
         """The functional call that computes the same values, under the name that bten gives it."""
         name = name_of(self.op).partition(".")[0]
         if name == "_index_put_impl_":
@@ -143,10 +151,10 @@ class AtenCall:
             return Call("dot", (self.args[0].conj(), self.args[1]))
         if name.startswith("floor_divide"):
             return Call("div.Tensor_mode", self.args, {"rounding_mode": "floor"})
-        if name.removesuffix("_") in ("scatter", "scatter_reduce"):
-            return _as_scatter_add(*self.args[:4])
+        if name.removesuffix("_") == "scatter" and "reduce" in self.kwargs:
+            return _as_scatter_reduce(*self.args, self.kwargs["reduce"])
         outputs = {argument for _, argument in _written_arguments(self.op)}
         kwargs = {key: value for key, value in self.kwargs.items() if key not in outputs}
         if name in ("sum", "mean"):
             kwargs["dtype"] = result
-        return Call(_functional_name(self.op), self.args, kwargs)
+        return Call(_functional_name(self.op), self.args, kwargs, position)

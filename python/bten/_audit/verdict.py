@@ -107,7 +107,9 @@ def _layout(tensor: Tensor) -> str:
     return f"{tensor.dtype} {list(tensor.shape)} with strides {strides}"
 
 
-def _judge(call: AtenCall, theirs: Tensor | None, ours: Tensor) -> Difference | None:
+def _judge(
+    call: AtenCall, position: int | None, theirs: Tensor | None, ours: Tensor
+) -> Difference | None:
     if theirs is not None:
         if _layout(ours) != _layout(theirs):
             return Difference(True, f"got {_layout(ours)}, expected {_layout(theirs)}")
@@ -115,7 +117,7 @@ def _judge(call: AtenCall, theirs: Tensor | None, ours: Tensor) -> Difference | 
             return None
     try:
         with _deterministic(False):  # in which aten has a kernel for `put_`
-            return _judge_values(call.for_oracle(ours.dtype), theirs, ours)
+            return _judge_values(call.for_oracle(ours.dtype, position), theirs, ours)
     except Exception as error:
         return Difference(True, f"bten differs from aten, and the oracle raises {summary(error)}")
 
@@ -133,7 +135,10 @@ def _compare(call: AtenCall, theirs: Outcome, ours: Outcome) -> Difference | Non
     if isinstance(theirs.error, IndexError):
         return Difference(True, f"only aten raises {summary(theirs.error)}")
     references = [None] * len(ours.results) if theirs.error else theirs.results
-    differences = (_judge(call, *pair) for pair in zip(references, ours.results, strict=True))
+    differences = (
+        _judge(call, *each)
+        for each in zip(call.result_positions, references, ours.results, strict=True)
+    )
     return max(filter(None, differences), key=lambda each: each.mismatch, default=None)
 
 

@@ -29,6 +29,9 @@ BIT_FOR_BIT = None
 TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
     "exact": {"cpu": BIT_FOR_BIT, "cuda": BIT_FOR_BIT},
     "accumulate": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(1, summing_ulps=32)},
+    # Each factor rounds once, and a GPU takes them in another order.
+    "product": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(32)},
+    "complex product": {"cpu": Tolerance(32), "cuda": Tolerance(32)},
     "complex arithmetic": {"cpu": Tolerance(4), "cuda": Tolerance(4)},
     "math": {"cpu": Tolerance(2), "cuda": Tolerance(5)},
     "complex math": {"cpu": Tolerance(8), "cuda": Tolerance(16)},
@@ -63,6 +66,9 @@ def kind_of(call: Call, result: torch.dtype) -> str:
         return "exact"
     if name in oracle.ADDS or (name in ("index_put", "put") and call.args[3:] == (True,)):
         return "accumulate"
+    if name in oracle.COMBINING_SCATTERS and call.args[4] not in oracle.EXTREMES:
+        product = "complex product" if result.is_complex else "product"
+        return product if call.args[4] == "prod" else "accumulate"
     if name in oracle.REDUCTIONS:
         return "matmul" if name == "matmul" else "reduction"
     if name in oracle.MATH + oracle.FAST_MATH:

@@ -9,19 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from bten._check.formulas import FORMULAS
 from bten._declarations import overload_of
 
 PADDLE_PREFIX = "paddle_"
-
-# aten's way to do what it has no operator of the same name for.
-_ATEN_TWINS: dict[str, Callable[..., Tensor]] = {
-    "cast": lambda x, dtype: torch.ops.aten._to_copy.default(x, dtype=dtype),
-    "fast_exp": torch.ops.aten.exp.default,
-    "fast_log": torch.ops.aten.log.default,
-    "fast_log1p": torch.ops.aten.log1p.default,
-    "fast_tan": torch.ops.aten.tan.default,
-    "paddle_scale": lambda x, scale, bias: x * scale + bias,
-}
 
 
 def tensors_in(tree: Any) -> list[Tensor]:
@@ -33,13 +24,14 @@ class Call:
     op: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
+    result: int | None = None  # of an operator that has several, the one that the call is for
 
     @classmethod
-    def of(cls, op: str, arguments: tuple[Any, ...]) -> "Call":
+    def of(cls, op: str, arguments: tuple[Any, ...], result: int | None = None) -> "Call":
         """A dict that ends `arguments` holds the keyword arguments."""
         if isinstance(arguments[-1], dict):
-            return cls(op, arguments[:-1], arguments[-1])
-        return cls(op, arguments)
+            return cls(op, arguments[:-1], arguments[-1], result)
+        return cls(op, arguments, {}, result)
 
     @property
     def name(self) -> str:
@@ -60,7 +52,8 @@ class Call:
 
     def map(self, convert: Callable[[Tensor], Tensor]) -> "Call":
         """The same call with every tensor converted."""
-        return Call(self.op, *tree_map_only(Tensor, convert, (self.args, self.kwargs)))
+        args, kwargs = tree_map_only(Tensor, convert, (self.args, self.kwargs))
+        return replace(self, args=args, kwargs=kwargs)
 
     def with_own_target(self) -> "Call":
         """The same call, with a copy of what it would write in place."""
@@ -72,11 +65,16 @@ class Call:
     def on_bten(self) -> Callable[[], Any]:
         namespace = torch.ops.bten_paddle if self.op.startswith(PADDLE_PREFIX) else torch.ops.bten
         op = overload_of(namespace, self.op.removeprefix(PADDLE_PREFIX))
-        return partial(op, *self.args, **self.kwargs)
+        return partial(self._selecting(op), *self.args, **self.kwargs)
 
     def on_aten(self) -> partial[Any]:
-        op = _ATEN_TWINS.get(self.op) or overload_of(torch.ops.aten, self.op)
-        return partial(op, *self._aten_args(), **self.kwargs)
+        op = FORMULAS.get(self.op) or overload_of(torch.ops.aten, self.op)
+        return partial(self._selecting(op), *self._aten_args(), **self.kwargs)
+
+    def _selecting(self, op: Callable[..., Any]) -> Callable[..., Any]:
+        if self.result is None:
+            return op
+        return lambda *args, **kwargs: op(*args, **kwargs)[self.result]
 
     def _aten_args(self) -> list[Any]:
         """Three of aten's operators want int64 indices, and `index_copy` no negative ones."""

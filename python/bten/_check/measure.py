@@ -94,7 +94,10 @@ def difference(call: Call, device: torch.device) -> str | None:
         return _loss_scaling_mismatch(call)
     with full_precision_blas():
         got = call.with_own_target().on_bten()()
-    return mismatch(call, got, oracle.expected(call), device.type)
+    results = [(None, got)] if isinstance(got, Tensor) else enumerate(got)
+    parts = ((replace(call, result=position), each) for position, each in results)
+    found = (mismatch(part, each, oracle.expected(part), device.type) for part, each in parts)
+    return next(filter(None, found), None)
 
 
 def times(call: Call, device: torch.device, budget: float) -> Measurement:

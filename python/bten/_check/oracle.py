@@ -22,9 +22,11 @@ FAST_MATH = tuple(f"fast_{name}" for name in MATH)
 ARITHMETIC = ("add", "sub", "mul", "div")
 REDUCTIONS = ("sum", "mean", "dot", "matmul")
 ADDS = ("index_add", "scatter_add")
+EXTREMES = ("amax", "amin", "max", "min")
+COMBINING_SCATTERS = ("scatter_reduce", "index_reduce")
 _MOVES = (
     *("index", "index_put", "index_fill", "index_copy", "put", "take", "flip"),
-    *("masked_fill", "masked_select", "masked_scatter", "index_select", "gather"),
+    *("masked_fill", "masked_select", "masked_scatter", "index_select", "gather", "scatter"),
 )
 
 _WIDER = {
@@ -130,12 +132,80 @@ def _arithmetic(call: Call) -> Tensor:
     return _aten(operands.map(lambda tensor: tensor.to(wider(dtype)))).to(dtype)
 
 
+def _in_order(compute: Callable[[Call], Tensor], call: Call) -> Tensor:
+    """`compute(call)` for an operator that only compares, on a dtype with the same order."""
+    dtype = call.args[0].dtype
+    top_bit = -(2**63) if dtype == torch.uint64 else 0
+
+    def convert(tensor: Tensor) -> Tensor:
+        wide = tensor.to(wider(tensor.dtype))
+        return wide ^ top_bit if top_bit and tensor.dtype == dtype else wide
+
+    result = compute(call.map(convert))
+    return result if call.result else (result ^ top_bit if top_bit else result).to(dtype)
+
+
+def _extreme(call: Call) -> Tensor:
+    """Where no position is asked for, +0 is larger than -0."""
+    x, result = call.args[0], _aten(call)
+    if call.result is not None or not x.is_floating_point():
+        return result
+    sign = -1.0 if call.name.endswith("min") else 1.0
+    is_better_zero = (x == 0) & (x.signbit() == (sign < 0))
+    has_it = _aten(
+        replace(call, op=call.op.replace("min", "max"), args=(is_better_zero, *call.args[1:]))
+    )
+    return torch.where(result == 0, torch.where(has_it, sign, -sign).to(x.dtype) * 0, result)
+
+
+def _choice(call: Call) -> Tensor:
+    condition, *operands = call.args
+    if not operands:
+        return _widened(call)
+    dtype = torch.result_type(*operands)
+    yes, no = (
+        each if isinstance(each, Tensor) else torch.scalar_tensor(each, dtype=dtype)
+        for each in operands
+    )
+    return torch.where(condition, *(x.to(dtype).to(wider(dtype)) for x in (yes, no))).to(dtype)
+
+
+def mean_of(sums: Tensor, counts: Tensor, dtype: torch.dtype) -> Tensor:
+    """`sums` are not yet rounded to `dtype`. Integers wrap first, and then round downward."""
+    counts = counts.clamp(min=1)
+    if dtype.is_complex:
+        return torch.view_as_complex(torch.view_as_real(sums) / counts[..., None]).to(dtype)
+    if dtype in INEXACT:
+        return (sums / counts).to(dtype)
+    if dtype == torch.uint64:
+        return _unsigned_quotient(Call("div", (sums.to(dtype), counts)), dtype)
+    return sums.to(dtype).long().div(counts, rounding_mode="floor").to(dtype)
+
+
+def _combining_scatter(call: Call) -> Tensor:
+    table, dim, index, source, reduce = call.args
+    if call.name == "index_reduce":
+        along = [-1 if d == dim % table.dim() else 1 for d in range(table.dim())]
+        index = index.view(along).expand(source.shape).contiguous()
+    call = Call("scatter_reduce.two", (table, dim, index, source, reduce), call.kwargs)
+    if reduce in EXTREMES:
+        return _in_order(_aten, call)
+    if reduce != "mean":
+        return _in_dtype_of_input(call)
+    ones = (torch.ones(each.shape, dtype=torch.int64) for each in (table, source))
+    counts = _aten(replace(call, args=(next(ones), dim, index, next(ones), "sum")))
+    return mean_of(_widened(replace(call, args=(*call.args[:4], "sum"))), counts, table.dtype)
+
+
 _ORACLES: dict[str, Callable[[Call], Tensor]] = {
     **dict.fromkeys((*_MOVES, *ADDS, "paddle_scale"), _in_dtype_of_input),
     **dict.fromkeys(("isnan", "isinf", "isfinite", "nonzero"), _widened),
     **dict.fromkeys(MATH + FAST_MATH, _math),
     **dict.fromkeys(ARITHMETIC, _arithmetic),
     **dict.fromkeys(REDUCTIONS, _reduction),
+    **dict.fromkeys(EXTREMES, partial(_in_order, _extreme)),
+    **dict.fromkeys(COMBINING_SCATTERS, _combining_scatter),
+    "where": _choice,
 }
 
 
@@ -203,4 +273,5 @@ def magnitudes(call: Call) -> Tensor:
             return tensor
         return tensor.to(torch.complex128 if data.is_complex else torch.float64).abs()
 
-    return _aten(replace(terms(call).map(magnitude), kwargs={}))
+    kwargs = {key: value for key, value in call.kwargs.items() if key == "include_self"}
+    return _aten(replace(terms(call).map(magnitude), kwargs=kwargs))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, bfloat16, complex64, float8_e4m3fn, float16, float32, int32, int64, uint8
 
 from bten._check.call import Call
-from bten._dtypes import DTYPES, INEXACT, NUMBERS
+from bten._dtypes import DTYPES, INEXACT, NUMBERS, REALS
 
 NODES, EDGES, FEATURES = 50_000, 1_000_000, 48
 ITEMS, LOOKUPS, EMBEDDING = 100_000, 40_000, 32
@@ -235,6 +235,39 @@ WORKLOADS: dict[str, tuple[Workload, ...]] = {
                  lambda d: (d.values(128, HIDDEN), d.values(CONTEXT, HIDDEN).t())),
         Workload("matmul", "count paths", int32,
                  lambda d: (d.values(300, 300), d.values(300, 300))),
+    ),
+    "extrema": (
+        Workload("amax", "scale of each row", bfloat16,
+                 lambda d: (d.values(TOKENS, HIDDEN), [1]), REALS),
+        Workload("amin", "bounding box", float32, lambda d: (d.values(POINTS, 3), [0]), REALS),
+        Workload("max.dim", "likeliest token", float32,
+                 lambda d: (d.values(64, VOCABULARY), 1), REALS),
+        Workload("max", "largest node id", int64, lambda d: (d.values(2, EDGES // 2),), REALS),
+        Workload("min.dim", "nearest centre", float32,
+                 lambda d: (d.values(100, LOOKUPS // 2), 0), REALS),
+    ),
+    "selection": (
+        Workload("where.self", "mix two batches", float32,
+                 lambda d: (d.mask(0.5, TOKENS, HIDDEN), d.values(TOKENS, HIDDEN),
+                            d.values(TOKENS, HIDDEN))),
+        Workload("where.ScalarOther", "zero padded tokens", bfloat16,
+                 lambda d: (d.mask(0.8, TOKENS, 1), d.values(TOKENS, HIDDEN), 0)),
+    ),
+    "segments": (
+        Workload("scatter.value", "one-hot labels", float32,
+                 lambda d: (d.values(TOKENS, 1000), 1, d.ids(1000, TOKENS, 1), 1)),
+        Workload("scatter_.src", "undo a sort", float32,
+                 lambda d: (d.values(EDGES), 0, d.distinct_ids(EDGES, EDGES), d.values(EDGES))),
+        Workload("scatter_reduce.two", "strongest neighbour", float32,
+                 lambda d: (d.values(NODES // 5, FEATURES), 0,
+                            _rows(d.ids(NODES // 5, NODES), FEATURES), d.values(NODES, FEATURES),
+                            "amax", {"include_self": False}), REALS),
+        Workload("scatter_reduce_.two", "depth buffer", float32,
+                 lambda d: (d.values(NODES), 0, d.ids(NODES, EDGES), d.values(EDGES), "amin"),
+                 REALS),
+        Workload("index_reduce", "mean of each cluster", float32,
+                 lambda d: (d.values(1000, FEATURES), 0, d.ids(1000, NODES),
+                            d.values(NODES, FEATURES), "mean"), NUMBERS),
     ),
     "loss scaling": (
         Workload("_amp_update_scale_", "one clean step", float32,

@@ -1,14 +1,15 @@
-"""Sums and products of whole tensors.
+"""Sums, products and extremes of whole tensors.
 
 `sum`, `mean` and `dot` add in `accumulate_type`, in an order fixed by shape and strides alone.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, overload
 
 import torch
 from torch import Tensor
 
-from bten._ops import ops
+from bten._ops import ops, untyped_ops
 
 Dims = int | Sequence[int] | None
 
@@ -41,3 +42,44 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     Integers wrap, and bools give an or of ands.
     """
     return ops.matmul.default(input, other)
+
+
+def _listed(dim: Dims) -> Sequence[int]:
+    return [] if dim is None else [dim] if isinstance(dim, int) else dim
+
+
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """Return the largest element over `dim`, or over everything. NaN wins, and +0 beats -0."""
+    return ops.amax.default(input, _listed(dim), keepdim)
+
+
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """Return the smallest element over `dim`, or over everything. NaN wins, and -0 beats +0."""
+    return ops.amin.default(input, _listed(dim), keepdim)
+
+
+class Extremes(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@overload
+def max(input: Tensor) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> Extremes: ...
+def max(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Extremes:
+    """Return the largest element, or along `dim` the largest ones and the first index of each."""
+    if dim is None:
+        return ops.max.default(input)
+    return Extremes(*untyped_ops.max.dim(input, dim, keepdim))
+
+
+@overload
+def min(input: Tensor) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> Extremes: ...
+def min(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Extremes:
+    """Return the smallest element, or along `dim` the smallest ones and the first index of each."""
+    if dim is None:
+        return ops.min.default(input)
+    return Extremes(*untyped_ops.min.dim(input, dim, keepdim))

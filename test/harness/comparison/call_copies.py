@@ -50,15 +50,19 @@ class Copy:
 
         self.call = mapped(call, moved)
 
-    def is_unchanged(self, outside=None):
+    def is_unchanged(self, outside=()):
+        """`outside` are the tensors that may have been written to."""
         for source, copy in self._memory.values():
-            if outside is not None and torch._C._is_alias_of(outside, copy):
+            if written := [each for each in outside if torch._C._is_alias_of(each, copy)]:
                 if not len(source):
                     continue  # an `out` that was resized
-                changed, width = copy != source.to(copy.device), outside.itemsize
-                strides = [stride * width for stride in outside.stride()]
-                offset = outside.storage_offset() * width
-                changed.as_strided((*outside.shape, width), (*strides, 1), offset).fill_(False)
+                changed = copy != source.to(copy.device)
+                for each in written:
+                    strides = [stride * each.itemsize for stride in each.stride()]
+                    offset = each.storage_offset() * each.itemsize
+                    changed.as_strided((*each.shape, each.itemsize), (*strides, 1), offset).fill_(
+                        False
+                    )
                 if changed.any():
                     return False
             elif not torch.equal(source, copy.cpu()):

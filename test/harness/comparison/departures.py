@@ -70,7 +70,7 @@ def _counted_from_the_front(call):
 
 
 def _with_expanded_index_as_int64(call):
-    if operator_of(call) not in ("gather", "scatter_add"):
+    if operator_of(call) not in ("gather", "scatter", "scatter_add", "scatter_reduce"):
         return None
     index = call.args[2]
     if index.dtype != torch.int32 or 0 not in index.stride():

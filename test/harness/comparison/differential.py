@@ -27,8 +27,8 @@ _UNINITIALISED = ("empty", "empty_like")
 _ABOUT_SHARED_MEMORY = ("single memory location", "doesn't match the broadcast shape")
 
 
-def _target(call):
-    return call.kwargs.get("out", call.args[0]) if call.op._schema.is_mutable else None
+def _target(call, position=None):
+    return call.written[position or 0] if call.op._schema.is_mutable else None
 
 
 def _may_share_memory(call):
@@ -55,9 +55,9 @@ class _Outcome:
     error: Exception | None = None
 
     @classmethod
-    def of(cls, call, run=AtenCall.__call__):
+    def of(cls, call, run=AtenCall.__call__, position=None):
         try:
-            return cls(call, run(call))
+            return cls(call, run(call) if position is None else run(call)[position])
         except Exception as error:
             return cls(call, error=error)
 
@@ -80,13 +80,14 @@ class _Outcome:
 class Comparison:
     """Needs `aten_beside_drop_in`. `tally` counts the calls, and the departures needed."""
 
-    def __init__(self, call, tally, device=CPU, skew=0):
+    def __init__(self, call, tally, device=CPU, skew=0, position=None):
+        self.position = position  # of the result that is compared, if there are several
         self.call, self.tally, self.device, self.skew = call, tally, device, skew
         self._references, self._accepted = {}, None
 
     def _on_aten(self, call):
         """Each operand is a separate copy, so an input that overlaps the output is copied first."""
-        return _Outcome.of(mapped(call, with_plain_bools))
+        return _Outcome.of(mapped(call, with_plain_bools), position=self.position)
 
     def _reference(self, path):
         """The call in a form that aten takes, the rows that rewrote it, and aten's outcome."""
@@ -114,7 +115,7 @@ class Comparison:
         skew = 0 if self.skew and _needs_alignment(self.call, path) else self.skew
         copy = Copy(self.call, self.device.holds_tensors_on, skew)
         before = rerouted_calls()
-        ours = _Outcome.of(copy.call, path.run)
+        ours = _Outcome.of(copy.call, path.run, self.position)
         if path is DROP_IN and not ours.error and rerouted_calls() == before:
             self.tally["left to aten"] += 1
             return None
@@ -126,9 +127,9 @@ class Comparison:
             self._check_refusal(path, call, copy, ours, theirs)
             return None
 
-        target = _target(copy.call)
+        target = _target(copy.call, self.position)
         assert target is None or ours.result is target
-        assert copy.is_unchanged(outside=target), "bytes outside the output changed"
+        assert copy.is_unchanged(outside=copy.call.written), "bytes outside the output changed"
         assert ours.traits == theirs.traits, f"bten gives {ours.traits}, aten {theirs.traits}"
         got = truth(twin(ours.result) if skew else ours.result)
         if not (self._accepted and _are_identical(got, self._accepted[0])):
@@ -181,7 +182,7 @@ class Comparison:
             wrong = ~agreement.same_bits(got, truth(theirs))
             if not wrong.any():
                 return needed
-        functional = mapped(call, with_plain_bools).for_oracle(got.dtype)
+        functional = mapped(call, with_plain_bools).for_oracle(got.dtype, self.position)
         exact, device = oracle.expected(functional), self.device.computes_like
         if got.dtype != exact.dtype:
             assert _target(call) is not None, f"bten gives {got.dtype}, not {exact.dtype}"

@@ -121,6 +121,44 @@ def _scatter_add(m):
     return target, dim, index, m.data([size + spare for size in index.shape], kind="any")
 
 
+def _scatter(m):
+    target, dim, index = _by_element(m)
+    return target, dim, index, m.data([size + m.pick(0, 1) for size in index.shape])
+
+
+def _reducing(arguments, *names):
+    """Products and sums get moderate terms, so that their order cannot decide an overflow."""
+
+    def draw(m):
+        reduce = m.pick(*names)
+        kind = {"amax": "extreme", "amin": "extreme", "prod": "tame"}.get(reduce, "any")
+        *table, shape = arguments(m, kind)
+        return *table, m.data(shape, kind=kind), reduce, {"include_self": m.one_in(2)}
+
+    return draw
+
+
+def _elements_and_shape(m, kind):
+    target, dim, index = _by_element(m, kind)
+    return target, dim, index, list(index.shape)
+
+
+def _extremes(m):
+    shape = m.shape()
+    return m.data(shape), m.dims(shape), m.one_in(2)
+
+
+def _extremes_along(m):
+    shape = m.shape()
+    return m.data(shape), m.dim(shape), m.one_in(2)
+
+
+def _where(m):
+    shape = m.shape()
+    yes, no = (m.data(m.broadcasting_to(shape), m.other_dtype(one_in=5)) for _ in range(2))
+    return m.mask(m.broadcasting_to(shape)), yes, no
+
+
 def _fill_value(m):
     return m.data([], m.other_dtype(one_in=3))
 
@@ -230,6 +268,17 @@ ARGUMENTS = {
     "index_add": _index_add,
     "gather": _by_element,
     "scatter_add": _scatter_add,
+    "scatter.src": _scatter,
+    "scatter.value": lambda m: (*_by_element(m), m.number()),
+    "scatter_reduce.two": _reducing(_elements_and_shape, "sum", "prod", "mean", "amax", "amin"),
+    "index_reduce": _reducing(
+        lambda m, kind: _along(m, False, kind), "prod", "mean", "amax", "amin"
+    ),
+    **dict.fromkeys(("amax", "amin"), _extremes),
+    **dict.fromkeys(("max.dim", "min.dim"), _extremes_along),
+    **dict.fromkeys(("max", "min"), _unary),
+    "where.self": _where,
+    "where.ScalarOther": lambda m: (*_where(m)[:2], m.number()),
     "flip": _flip,
     "masked_select": _masked,
     "masked_fill.Scalar": lambda m: (*_masked(m), m.number()),
@@ -251,9 +300,20 @@ ARGUMENTS = {
     "reshape": _reshape,
     "flatten.using_ints": _flatten,
     "empty_like": lambda m: (*_unary(m), _like(m)),
+    "empty.memory_format": lambda m: (m.shape(), {"dtype": m.dtype}),
     "full": lambda m: (m.shape(), m.number(), {"dtype": m.pick(m.dtype, m.dtype, None)}),
     "full_like": lambda m: (*_unary(m), m.number(), _like(m)),
 }
+# aten has no operator of these names, so they are judged by the oracle alone.
+WITHOUT_TWIN = {
+    f"fast_{name}": lambda m: (m.data(m.shape(), kind="tame"),)
+    for name in ("exp", "log", "log1p", "tan")
+}
+
+
+@st.composite
+def calls_without_twin(draw, op):
+    return Call.of(op, WITHOUT_TWIN[op](Drawing(draw, _DTYPES)))
 
 
 @st.composite

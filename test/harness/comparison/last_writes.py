@@ -6,7 +6,7 @@ import torch
 
 from bten._check import oracle
 
-_SOURCE_POSITION = {"index_put": 2, "put": 2, "index_copy": 3}
+_SOURCE_POSITION = {"index_put": 2, "put": 2, "index_copy": 3, "scatter": 3}
 
 
 def _with_source(call, source):
@@ -17,7 +17,8 @@ def _with_source(call, source):
 def _is_last_write(call):
     """For each element that is stored, whether it is in the result. None if `call` is no store."""
     accumulates = call.args[-1] is True or call.kwargs.get("accumulate")
-    if call.name not in _SOURCE_POSITION or accumulates:
+    is_store = call.name in _SOURCE_POSITION and "reduce" not in call.kwargs and not accumulates
+    if not is_store or not torch.is_tensor(call.args[_SOURCE_POSITION[call.name]]):
         return None
     call = call.functional().map(oracle.plain)
     table, source = call.args[0], call.args[_SOURCE_POSITION[call.name]]

@@ -15,7 +15,8 @@ from bten._dtypes import INEXACT, INTEGERS
 from harness.comparison import references
 from harness.comparison.departures import NARROW_ARITHMETIC, is_narrow
 
-_SCATTERS = ("index_put", "put", "index_copy", *oracle.ADDS)
+_SCATTERS = ("index_put", "put", "index_copy", "scatter", *oracle.ADDS, *oracle.COMBINING_SCATTERS)
+_ACCUMULATIONS = ("accumulate", "product", "complex product")
 
 
 def _near_oracle_by_parts(call, got, exact, device):
@@ -79,7 +80,7 @@ OTHER_VALUES = (
     OtherValues(
         "Narrow floats accumulate in float32 and round once",
         "aten rounds after each term",
-        lambda call, dtype: is_narrow(dtype) and agreement.kind_of(call, dtype) == "accumulate",
+        lambda call, dtype: is_narrow(dtype) and agreement.kind_of(call, dtype) in _ACCUMULATIONS,
     ),
     OtherValues(
         "`index_add` with `alpha`",
@@ -135,6 +136,19 @@ OTHER_VALUES = (
             and call.kwargs.get("alpha", 1) != 1
         ),
         _is_fused,
+    ),
+    OtherValues(
+        "The maximum of -0 and +0 is +0",
+        "aten keeps whichever zero its loop meets",
+        lambda call, dtype: call.name in oracle.EXTREMES and call.result is None,
+    ),
+    OtherValues(
+        "A mean counts in integers",
+        "aten counts in the dtype of the terms",
+        lambda call, dtype: call.name in oracle.COMBINING_SCATTERS and call.args[4] == "mean",
+    ),
+    OtherValues(
+        "Complex `mul`, `div` and math", "last bits of products", _of_kind("complex product")
     ),
     OtherValues("Real `exp`, `log`, `log1p`, `tan`", "last bit of real math", _of_kind("math")),
     OtherValues(
