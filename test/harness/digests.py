@@ -9,10 +9,11 @@ import bten
 from bten._check.agreement import kind_of
 from bten._dtypes import DTYPES
 from cases import CASES
+from harness.blas import calls_blas, own_bfloat16_products
 from harness.samples import samples
 from harness.verify import result_bytes, verify
 
-_MAY_DIFFER = ("math", "complex math", "fast math", "matmul")
+_MAY_DIFFER = ("math", "complex math", "fast math")
 
 
 def _digest(tensor):
@@ -25,6 +26,7 @@ def _variants(case):
     return case.variants() if case.sweep else case.variants()[case.seed % 3 :: 3]
 
 
+@own_bfloat16_products()
 def digests():
     """Results whose bits may depend on the instruction set are verified here instead."""
     found = {}
@@ -32,7 +34,7 @@ def digests():
         for variant in _variants(case):
             call = case.call(variant)
             result = call.on_bten()()
-            if kind_of(call, result.dtype) in _MAY_DIFFER:
+            if kind_of(call, result.dtype) in _MAY_DIFFER or calls_blas(call):
                 verify(case, variant)
             else:
                 found[f"{case}: {variant}"] = _digest(result)

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 import torch
 
 import bten
-from bten._check.agreement import kind_of
 from bten._check.call import Call
 from bten._dtypes import DTYPES, FLOATS
 from cases import CASES
+from harness.blas import calls_blas, own_bfloat16_products
 from harness.case import TAILS
 from harness.operands import Operands
 from harness.verify import in_place_form, result_bytes, storage_bytes
@@ -74,7 +74,7 @@ def _check(label, call):
             with _guarding(end):
                 got = form.map(_trimmed).on_bten()()
             # The BLAS may add in another order at another alignment.
-            if "empty" not in call.op and kind_of(call, want.dtype) != "matmul":
+            if "empty" not in call.op and not calls_blas(call):
                 assert torch.equal(result_bytes(got), result_bytes(want)), label
 
 
@@ -106,6 +106,7 @@ def _unscale():
                 )
 
 
+@own_bfloat16_products()
 def main(step):
     calls = 0
     for source in (_table, _casts):

@@ -5,30 +5,71 @@ import json
 import pytest
 import torch
 
-from bten._check.agreement import kind_of, mismatch
+from bten._check.agreement import mismatch
 from bten._check.oracle import expected, threads
 from cases import LARGE, TYPICAL
 from harness import child
-from harness.case import Variant, naming
+from harness.blas import calls_blas, own_bfloat16_products
+from harness.case import Case, Variant, naming
 from harness.devices import deterministic
 from harness.digests import digests
 from harness.verify import in_place_form, result_bytes
 
 _OTHER_SETS = sorted(set(torch.ops.bten._supported_cpu_isas()) - {torch.ops.bten._cpu_isa()})
+_BYTES_FOR_64_THREADS = 64 * 256 * 1024
+
+
+def _product(label, left, right):
+    return Case("matmul", label, lambda m: (m.finite(*left), m.finite(*right)), large=True)
+
+
+# The table's products have fixed sizes, too small for 64 threads.
+_FOR_MANY_THREADS = [
+    *(case for case in LARGE if case.op != "matmul"),
+    _product("matrices", (515, 300), (300, 521)),
+    _product("batches", (130, 70, 65), (130, 65, 67)),
+    _product("matrix by vector", (8200, 1030), (1030,)),
+]
+
+
+@own_bfloat16_products()
+def _assert_same_bits_on(counts, case, variants):
+    compared = 0
+    for variant in variants:
+        call = case.call(variant)
+        if calls_blas(call):
+            continue  # which promises nothing
+        with threads(1):
+            alone = call.on_bten()()
+        for count in counts:
+            with threads(count):
+                shared = (in_place_form(call, alone) or call).on_bten()()
+            with naming(variant, f"{count} threads"):
+                assert torch.equal(result_bytes(shared), result_bytes(alone))
+        compared += 1
+    assert compared
 
 
 @pytest.mark.parametrize("case", LARGE, ids=str)
 def test_thread_count_leaves_bits_alone(case):
-    for variant in case.variants():
-        call = case.call(variant)
-        with threads(1):
-            alone = call.on_bten()()
-        if kind_of(call, alone.dtype) == "matmul":
-            continue  # the BLAS promises nothing
-        for count in (2, 3, 7):
-            with naming(variant, f"{count} threads"), threads(count):
-                shared = (in_place_form(call, alone) or call).on_bten()()
-                assert torch.equal(result_bytes(shared), result_bytes(alone))
+    _assert_same_bits_on((2, 3, 7), case, case.variants())
+
+
+def _telling_dtype(case):
+    """One that is added in its own precision, since a wider sum would hide a change of order."""
+    if case.op == "matmul":
+        return torch.float16  # the most precise that stays with bten
+    return torch.float64 if torch.float64 in case.dtypes else case.dtypes[0]
+
+
+@pytest.mark.parametrize("case", _FOR_MANY_THREADS, ids=str)
+def test_many_threads_leave_bits_alone(case, full):
+    others = [variant.dtype for variant in case.variants()] if full else []
+    variants = [
+        Variant(dtype, n=_BYTES_FOR_64_THREADS // dtype.itemsize + 77)
+        for dtype in dict.fromkeys([_telling_dtype(case), *others])
+    ]
+    _assert_same_bits_on((16, 64), case, variants)
 
 
 @pytest.fixture(scope="module")
