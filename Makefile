@@ -20,11 +20,17 @@ export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 run: build
 	$(PYTHON) -m bten check $(ARGS)
 
-test: build
-	$(PYTHON) -m pytest -q $(ARGS)
+# Each worker keeps all of torch's threads, so that kernels still split their work. Idle threads must
+# then sleep rather than spin. TEST_JOBS=0 runs the tests in pytest's own process.
+TEST_JOBS ?= $(MAX_JOBS)
+PYTEST := OMP_WAIT_POLICY=passive $(PYTHON) -m pytest -q -n $(TEST_JOBS) --maxprocesses 8
 
+test: build
+	$(PYTEST) --dist worksteal $(ARGS)
+
+# By file, so that no two of the huge tensors exist at once.
 test-full: build
-	$(PYTHON) -m pytest -q --full $(ARGS)
+	$(PYTEST) --dist loadfile --full $(ARGS)
 
 KERNEL_TESTS := $(patsubst %,test/ops/test_%.py,table bits corner_cases better_than_aten \
   indexing_errors numeric_errors loss_scaling paddle fuzz) test/kernels/test_?pu_paths.py

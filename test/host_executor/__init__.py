@@ -1,6 +1,7 @@
 """Runs the CUDA kernels' source on CPU tensors, strictly. docs/cuda.md says what that shows."""
 
 import ctypes
+import fcntl
 import functools
 import os
 import re
@@ -33,8 +34,11 @@ def _executor():
     build = _FOLDER.parents[1] / os.environ.get("BTEN_BUILD", "build") / "host_executor"
     make = ["make", "-s", f"-j{os.cpu_count()}", "-C", _FOLDER, f"BUILD={build}", defines]
     make.append(f"THRUST={_thrust_folder()}")
-    subprocess.run(make, check=True, env=os.environ | {"LD_PRELOAD": ""})
-    library = ctypes.CDLL(str(build / "executor.so"))
+    build.mkdir(parents=True, exist_ok=True)
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # xdist's workers all come here
+        subprocess.run(make, check=True, env=os.environ | {"LD_PRELOAD": ""})
+        library = ctypes.CDLL(str(build / "executor.so"))
     library.executor_backend.restype = ctypes.c_void_p
     library.executor_configure.argtypes = [ctypes.c_bool, ctypes.c_uint64]
     library.executor_waits.restype = ctypes.c_int64

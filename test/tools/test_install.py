@@ -11,13 +11,15 @@ from bten import _build_record, _library
 from harness import child
 
 _ROOT = Path(__file__).parents[2]
+# Other workers may be writing to the caches meanwhile.
+_NOT_SOURCE = shutil.ignore_patterns(".*", "build", "*.so", "*-info", "__pycache__")
 
 
 @pytest.fixture
 def import_with(tmp_path):
     """Import a copy of the package whose library holds the given bytes, and give its complaint."""
     package = tmp_path / "bten"
-    shutil.copytree(_library.PATH.parent, package, ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(_library.PATH.parent, package, ignore=_NOT_SOURCE)
 
     def complaint(content):
         if content is not None:
@@ -60,7 +62,7 @@ def test_an_isolated_build_prints_the_command_that_works():
 
 def test_the_source_archive_is_complete(tmp_path, monkeypatch):
     source = tmp_path / "source"
-    shutil.copytree(_ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.so", "*-info"))
+    shutil.copytree(_ROOT, source, ignore=_NOT_SOURCE)
     monkeypatch.chdir(source)
     child.output_of("-m", "build", "--sdist", "--no-isolation", "--skip-dependency-check")
     with tarfile.open(next(source.glob("dist/*.tar.gz"))) as archive:
