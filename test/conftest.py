@@ -4,9 +4,11 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness import hidden_errors  # noqa: E402
 from harness.call_paths import aten_beside_drop_in  # noqa: E402, F401
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
-from harness.tally import tally  # noqa: E402, F401
+from harness.selection import Selection  # noqa: E402
+from harness.tally import Totals, tally  # noqa: E402, F401
 from harness.warned import warned  # noqa: E402, F401
 
 
@@ -14,10 +16,9 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests too, at full size")
 
 
-def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+def pytest_configure(config):
+    for plugin in (Selection(), Totals(), hidden_errors):
+        config.pluginmanager.register(plugin)
 
 
 @pytest.fixture(params=DEVICES, ids=lambda device: device.name)

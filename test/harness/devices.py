@@ -30,8 +30,8 @@ LOWERED = replace(EXECUTOR, name="lowered_executor", running=partial(executing, 
 
 NEEDS_GPU = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA device"),
-    pytest.mark.skipif(not torch.ops.bten._has_cuda(), reason="bten was built without CUDA"),
+    pytest.mark.deselect_if(not torch.cuda.is_available(), reason="torch sees no CUDA device"),
+    pytest.mark.deselect_if(not torch.ops.bten._has_cuda(), reason="bten was built without CUDA"),
 ]
 GPU_KERNELS = [EXECUTOR, LOWERED, pytest.param(CUDA, marks=NEEDS_GPU)]
 DEVICES = [CPU, *GPU_KERNELS]

@@ -5,23 +5,26 @@ from collections import Counter
 import pytest
 
 
-class _Totals(Counter):
-    __hash__ = object.__hash__  # pytest keeps its plugins in a set
+class Totals:
+    """The counts travel in the tests' reports, so they also arrive from xdist's workers."""
 
-    def pytest_terminal_summary(self, terminalreporter):
-        terminalreporter.section("compared with aten")
-        for label, count in sorted(self.items()):
-            terminalreporter.line(f"{count:9,}  {label}")
+    def __init__(self):
+        self._counts = Counter()
+
+    def pytest_runtest_logreport(self, report):
+        self._counts.update(dict(report.user_properties).get("tally"))
+
+    def pytest_terminal_summary(self, terminalreporter, config):
+        if self._counts and (config.getoption("--full") or config.getoption("verbose") > 0):
+            terminalreporter.section("compared with aten")
+            for label, count in sorted(self._counts.items()):
+                terminalreporter.line(f"{count:9,}  {label}")
 
 
 @pytest.fixture
-def tally(request, full):
+def tally(request):
     """One test's counts. They are added to the totals under the name of its function."""
     counts = Counter()
     yield counts
-    if full or request.config.getoption("verbose") > 0:
-        plugins = request.config.pluginmanager
-        if not plugins.has_plugin("tally"):
-            plugins.register(_Totals(), "tally")
-        test = request.node.originalname.removeprefix("test_")
-        plugins.get_plugin("tally").update({f"{test}: {k}": n for k, n in counts.items()})
+    test = request.node.originalname.removeprefix("test_")
+    request.node.user_properties.append(("tally", {f"{test}: {k}": n for k, n in counts.items()}))

@@ -157,7 +157,7 @@ class _Results(torch.utils.data.Dataset):
         return DIRECT.run(self.calls[position]), _is_rerouted()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.deselect_if(sys.platform != "linux", reason="needs Linux to fork")
 @pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 def test_workers_forked_after_the_thread_pool_has_run():
     """A worker that waited for the parent's pool would hang, which the timeout makes an error."""

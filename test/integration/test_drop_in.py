@@ -283,7 +283,7 @@ def test_unknown_names_are_explained_and_change_nothing(choice, says):
     assert bten.rerouted() == ["exp"]
 
 
-@pytest.mark.skipif(torch.ops.bten._has_cuda(), reason="bten was built with CUDA")
+@pytest.mark.deselect_if(torch.ops.bten._has_cuda(), reason="needs a build without CUDA")
 def test_cuda_needs_a_build_with_its_kernels():
     with pytest.raises(RuntimeError, match="BTEN_CUDA=1"):
         bten.enable(devices=["cpu", "cuda"])

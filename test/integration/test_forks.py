@@ -6,7 +6,7 @@ import pytest
 
 from harness import child
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
+pytestmark = pytest.mark.deselect_if(sys.platform != "linux", reason="needs Linux to fork")
 
 # A child that hangs is ended by its alarm, and so reports a failure.
 _PRELUDE = """

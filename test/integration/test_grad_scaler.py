@@ -9,8 +9,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import bten
+from harness.devices import CPU
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning"),
+    pytest.mark.deselect_if(
+        lambda device=CPU, **_: device.name != device.holds_tensors_on,
+        reason="the scaler is Python, so the host executor adds nothing",
+    ),
+]
 
 SCALERS = (bten.GradScaler, torch.amp.GradScaler)
 OPTIMIZERS = {
@@ -23,8 +30,6 @@ OPTIMIZERS = {
 
 @pytest.fixture
 def place(device):
-    if device.name != device.holds_tensors_on:
-        pytest.skip("the scaler is Python over the operators")
     return device.name
 
 

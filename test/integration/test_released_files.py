@@ -16,7 +16,7 @@ def _stored(name):
     return json.loads((FOLDER / name).read_text())
 
 
-@pytest.mark.skipif(
+@pytest.mark.deselect_if(
     torch.__version__ < _stored("check.json")["environment"]["torch"].partition("+")[0],
     reason="torch does not open what a later torch exported",
 )

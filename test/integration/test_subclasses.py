@@ -92,7 +92,7 @@ def test_fake_tensors(call, side):
         assert all(isinstance(size, torch.SymInt) or size == known for size, known in sizes)
 
 
-@pytest.mark.skipif(torch.version.cuda is None, reason="fake CUDA tensors need a CUDA torch")
+@pytest.mark.deselect_if(torch.version.cuda is None, reason="fake CUDA tensors need a CUDA torch")
 @pytest.mark.parametrize("dtype", [torch.int64, torch.bool])
 def test_a_fake_table_on_a_gpu_takes_indices_from_the_cpu(dtype):
     with FakeTensorMode(shape_env=ShapeEnv()):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import bten
-from bten._check.call import Call
+from bten._check.call import Call, tensors_in
 from cases import LARGE, TYPICAL
 from harness import child
 from harness.case import Variant
@@ -20,9 +20,9 @@ def _may_wait(call):
     return call.name in ("masked_select", "nonzero")
 
 
-def _call(case):
+def _call(case, device="cuda"):
     dtype = torch.float32 if torch.float32 in case.dtypes else case.dtypes[0]
-    return case.call(Variant(dtype, n=100_003), "cuda")
+    return case.call(Variant(dtype, n=100_003), device)
 
 
 CASES = [case for case in (*TYPICAL, *LARGE) if not case.op.startswith("empty")]
@@ -68,12 +68,19 @@ def test_runs_on_the_current_stream(call):
     assert_same(got, want)
 
 
+def _is_a_view(call):
+    results = tensors_in(call.on_bten()())
+    return any(torch._C._is_alias_of(results[0], tensor) for tensor in call.tensors)
+
+
+@pytest.mark.deselect_if(
+    lambda call: _may_wait(_call(call, "cpu")), reason="a graph cannot hold a size read from data"
+)
+@pytest.mark.deselect_if(
+    lambda call: _is_a_view(_call(call, "cpu")), reason="a view puts nothing in a graph"
+)
 def test_graph_replays_the_call(call):
-    if _may_wait(call):
-        pytest.skip("a graph cannot hold a size that depends on data")
     want, graph = call.on_bten()(), torch.cuda.CUDAGraph()
-    if any(torch._C._is_alias_of(want, tensor) for tensor in call.tensors):
-        pytest.skip("a view launches nothing")
     with torch.cuda.graph(graph):
         got = call.on_bten()()
     for _ in range(2):
@@ -138,7 +145,7 @@ def test_mixed_devices_are_refused_as_in_aten(op):
         call.on_bten()()
 
 
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.deselect_if(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_runs_on_the_device_of_its_operands():
     x = torch.arange(5000.0, device="cuda:1")
     got = bten.masked_select(x, x < 3)

@@ -15,7 +15,7 @@ import pytest
 from bten import _library
 
 pytestmark = [
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="has one instruction set"),
+    pytest.mark.deselect_if(platform.machine() != "x86_64", reason="only x86 has several builds"),
     pytest.mark.skipif(shutil.which("objdump") is None, reason="needs objdump"),
 ]
 

@@ -30,7 +30,9 @@ def guard_allocator(tmp_path_factory):
     return str(library)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="builds a shared library with Linux's flags")
+@pytest.mark.deselect_if(
+    sys.platform != "linux", reason="builds a shared library with Linux's flags"
+)
 @pytest.mark.parametrize("step", [37, pytest.param(1, marks=pytest.mark.full)], ids=["some", "all"])
 @pytest.mark.parametrize("name", torch.ops.bten._supported_cpu_isas())
 def test_buffers_against_guard_pages(name, step, guard_allocator):

@@ -86,7 +86,7 @@ def test_the_drop_in_accepts_what_aten_accepts():
         assert torch.sum(torch.zeros(2, 3), 1, out=torch.ones(1).expand(2)).tolist() == [0, 0]
 
 
-@pytest.mark.skipif(not behaviours()["MEAN_GRADIENT_IS_DENSE"], reason="nor can aten's")
+@pytest.mark.deselect_if(not behaviours()["MEAN_GRADIENT_IS_DENSE"], reason="nor can this torch")
 def test_the_gradient_of_a_mean_can_be_written_to():
     x = torch.ones(4, requires_grad=True)
     (gradient,) = torch.autograd.grad(bten.mean(x), x)
@@ -108,7 +108,7 @@ def test_a_divisor_wraps_to_the_dividends_dtype(dtype):
         bten.div(x, span, rounding_mode="trunc")
 
 
-@pytest.mark.skipif(behaviours()["FULL_CHECKS_COMPLEX32"], reason="aten refuses it")
+@pytest.mark.deselect_if(behaviours()["FULL_CHECKS_COMPLEX32"], reason="this torch refuses it")
 def test_full_of_complex32_overflows_to_infinity():
     assert ops.full([2], 1e5, dtype=torch.complex32).tolist() == [complex(INF, 0)] * 2
 

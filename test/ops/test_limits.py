@@ -13,7 +13,7 @@ from harness import child
 from harness.verify import assert_same
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.deselect_if(sys.platform != "linux", reason="reads /proc")
 def test_scratch_memory_follows_the_work_not_the_tensor():
     # A fixed threshold stops glibc from keeping the warm-up calls' blocks for reuse.
     printed = child.output_of("-m", "harness.peak_memory", MALLOC_MMAP_THRESHOLD_="65536")
@@ -205,7 +205,7 @@ for start, end, flags in re.findall(mapping, open("/proc/self/smaps").read(), re
 """
 
 
-@pytest.mark.skipif(
+@pytest.mark.deselect_if(
     not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="no transparent huge pages"
 )
 @pytest.mark.parametrize(("setting", "advised"), [("1", True), ("0", False)])

@@ -98,7 +98,7 @@ def test_autocast_gives_atens_dtypes(device):
     _assert_atens_dtypes_under_autocast(calls, where)
 
 
-@pytest.mark.skipif(torch.version.cuda is None, reason="fake CUDA tensors need a CUDA torch")
+@pytest.mark.deselect_if(torch.version.cuda is None, reason="fake CUDA tensors need a CUDA torch")
 def test_autocast_gives_atens_dtypes_to_fake_cuda_tensors(monkeypatch):
     def fake(tensor):
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cuda")

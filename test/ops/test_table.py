@@ -9,10 +9,12 @@ from harness.operands import LAYOUTS
 from harness.verify import geometry, in_place_form, verify
 
 
+@pytest.mark.deselect_if(
+    lambda case, device: case.large and not device.runs_large_cases,
+    reason="too large for the host executor",
+)
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_agrees_with_aten(case, device):
-    if case.large and not device.runs_large_cases:
-        pytest.skip(f"too slow on {device.name}")
     for variant in case.variants():
         verify(case, variant, device)
 

@@ -33,7 +33,7 @@ def test_build_that_cannot_be_as_asked_fails(settings, message, tmp_path, monkey
     assert message in setup.stderr
 
 
-@pytest.mark.skipif(torch.ops.bten._has_cuda(), reason="bten was built with CUDA")
+@pytest.mark.deselect_if(torch.ops.bten._has_cuda(), reason="needs a build without CUDA")
 def test_build_without_cuda_says_how_to_get_it():
     """A tensor with no storage stands in for one on a GPU."""
 

@@ -120,6 +120,18 @@ def test_the_test_stage_fails_when_every_test_skips(check):
     assert (left.status, step["exit_status"], step["tests"], step["skipped"]) == (1, 0, 1, 1)
 
 
+def test_the_test_stage_fails_when_every_test_is_deselected(check):
+    conftest = """
+        from harness.selection import Selection
+        def pytest_configure(config): config.pluginmanager.register(Selection())
+    """
+    test = "@pytest.mark.deselect_if(True, reason='no GPU')\ndef test(): pass"
+    left = check("--stages test --jobs 1", {"conftest.py": conftest, "test/test_a.py": test})
+    assert (left.status, left.steps["pytest"]["tests"]) == (1, 0)
+    assert "no test ran: torch sees no GPU" in left.summary
+    assert "1 deselected: no GPU" in left.packed["pytest.log"]
+
+
 def _is_running(pid):
     command = Path(f"/proc/{pid}/cmdline")
     return command.exists() and bool(command.read_bytes())

@@ -60,7 +60,9 @@ class _Guard:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items.sort(key=lambda item: item.path.name != _MOST_TELLING)
-        self._note(collected=len(items))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._note(collected=len(session.items))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:

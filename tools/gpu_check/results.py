@@ -39,10 +39,11 @@ def _unfinished(step: Step, start: Result) -> Result:
 
 
 def _tests(step: Step) -> Result:
-    collected = 0
+    collected, has_collected = 0, False
     tests: dict[str, dict[str, Result]] = {}
     for entry in _entries(step):
-        collected = entry.get("collected", collected)
+        if "collected" in entry:
+            collected, has_collected = entry["collected"], True
         if "test" in entry:
             tests.setdefault(entry["test"], {}).setdefault(entry["outcome"], entry)
 
@@ -58,9 +59,9 @@ def _tests(step: Step) -> Result:
         else:
             counts["skipped" if "skipped" in seen else "passes"] += 1
     counts["not_run"] = collected - sum("started" in seen for seen in tests.values())
-    # Without a GPU every test skips, and pytest calls that a success.
-    if counts["skipped"] == collected > 0:
-        problems.append(_problem("every test", "skipped: torch sees no GPU, or bten has no CUDA"))
+    # Without a GPU every test is deselected. pytest calls a run of nothing but skips a success.
+    if has_collected and counts["skipped"] == collected:
+        problems.append(_problem("no test ran", "torch sees no GPU, or bten has no CUDA"))
     names = ("passes", "failures", "errors", "skipped", "not_run")
     return {"tests": collected, **{name: counts[name] for name in names}, "problems": problems}
 
