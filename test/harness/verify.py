@@ -81,7 +81,12 @@ def _traits(call, result):
 def _aten_traits(case, variant):
     """Where aten may have no kernel, a dtype that it does have shows what the strides would be."""
     dtype = variant.dtype
-    if dtype in _ATEN_LACKS:
+    if case.op == "index_reduce" and (dtype == torch.bool or dtype.is_complex):
+        dtype, variant = (
+            torch.float32,
+            variant._replace(layout=variant.layout.replace("conj", "contiguous")),
+        )
+    elif dtype in _ATEN_LACKS:
         dtype = oracle.wider(dtype)
     elif dtype == torch.bool and case.op in _PRODUCTS:
         dtype = torch.uint8
