@@ -99,7 +99,7 @@ void index_put_(const Tensor& self, const Indices& indices, const Tensor& values
 Tensor index_summed(const Tensor& self, const Indices& indices, SymIntArrayRef sizes) {
   if (self.is_meta())
     return OpContext("index_put backward", self).allocate(sizes, self.scalar_type());
-  return sum_to_sizes(index(self, indices), sizes).contiguous();
+  return sum_to_sizes(ops::index(self, indices), sizes).contiguous();
 }
 
 // The same, with zeros for each entry that a later duplicate overwrites in a store.
