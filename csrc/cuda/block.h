@@ -29,24 +29,30 @@ BTEN_DEVICE V from_lane(V value, int lane) {
   return shuffled(value, [&](uint32_t word) { return shuffle(word, lane); });
 }
 
-// The sum over each `group` consecutive threads, a power of two, in all of them.
-template <class V>
-BTEN_DEVICE V sum_in_groups(V value, int group) {
+// Combines the values of each `group` consecutive threads, a power of two, in all of them.
+// `combined(a, b)` must not depend on which is which.
+template <class V, class Combined>
+BTEN_DEVICE V combine_in_groups(V value, int group, const Combined& combined) {
   for (int distance = 1; distance < group && distance < kWarpSize; distance *= 2) {
-    value = plus(value, exchange(value, distance));
+    value = combined(value, exchange(value, distance));
   }
   if (group <= kWarpSize) return value;
 
-  BTEN_SHARED SharedArray<V, kWarpsPerBlock> warp_sums;
-  if (thread_index() % kWarpSize == 0) warp_sums.set(thread_index() / kWarpSize, value);
+  BTEN_SHARED SharedArray<V, kWarpsPerBlock> of_warps;
+  if (thread_index() % kWarpSize == 0) of_warps.set(thread_index() / kWarpSize, value);
   block_barrier();
   const int first = (thread_index() & -group) / kWarpSize;
-  value = warp_sums.get(first);
+  value = of_warps.get(first);
   for (int warp = 1; warp < group / kWarpSize; ++warp) {
-    value = plus(value, warp_sums.get(first + warp));
+    value = combined(value, of_warps.get(first + warp));
   }
-  block_barrier();  // the next call writes warp_sums again
+  block_barrier();  // the next call writes of_warps again
   return value;
+}
+
+template <class V>
+BTEN_DEVICE V sum_in_groups(V value, int group) {
+  return combine_in_groups(value, group, [](V a, V b) { return plus(a, b); });
 }
 
 struct Prefix {

@@ -43,8 +43,9 @@ BTEN_DEVICE_CALL Quad<V> load_values(const char* data, Quad<int64_t> offsets,
         each<kDynamicLanes>([&](int lane) { return load<T>(data + offsets[lane]); });
     return each<kDynamicLanes>([&](int lane) -> V {
       const auto value = value_of(stored[lane]);
-      if constexpr (std::is_integral_v<V> && kIsFloat<Real<T>>) {
-        if (conversion.to == Dtype::Bool) return cast_value<Bool>(value);  // 0.5 is true
+      if constexpr (kIsFloat<Real<T>> && !std::is_same_v<Number<T>, V>) {
+        // 0.5 is true, and so is whatever else `V` would take for zero.
+        if (conversion.to == Dtype::Bool) return cast_value<V>(cast_value<Bool>(value));
       }
       if constexpr (std::is_same_v<Real<V>, float> && std::is_same_v<Real<T>, double>) {
         // Every narrow float starts from the same float32.

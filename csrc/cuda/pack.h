@@ -93,13 +93,17 @@ BTEN_INLINE uint64_t address_bits(const void* pointer) {
   return reinterpret_cast<uintptr_t>(pointer);
 }
 
+// Whether the first `valid` elements, `stride` bytes apart, are a whole and aligned pack.
+template <class T, int Lanes>
+BTEN_DEVICE bool is_one_access(const char* from, int64_t stride, int valid) {
+  return valid == Lanes && stride == sizeof(T) && address_bits(from) % sizeof(Pack<T, Lanes>) == 0;
+}
+
 // The first `valid` of `Lanes` elements that lie `stride` bytes apart, and zeros after them.
 template <class T, int Lanes>
 BTEN_DEVICE Pack<T, Lanes> load_lanes(const char* from, int64_t stride, int valid) {
   using Loaded = Pack<T, Lanes>;
-  if (valid == Lanes && stride == sizeof(T) && address_bits(from) % sizeof(Loaded) == 0) {
-    return load<Loaded>(from);
-  }
+  if (is_one_access<T, Lanes>(from, stride, valid)) return load<Loaded>(from);
   return Loaded::of([&](int lane) { return lane < valid ? load<T>(from + lane * stride) : T{}; });
 }
 

@@ -89,7 +89,7 @@ BTEN_DEVICE void store(void* to, T value) {
   *static_cast<Accesses<T>*>(to) = reinterpret<Accesses<T>>(value);
 }
 
-// In global memory. Those of 32 bits return the old value.
+// In global memory. Those that return anything return the old value.
 BTEN_DEVICE uint32_t atomic_exchange(uint32_t* to, uint32_t value) {
   return atomicExch(to, value);
 }
@@ -101,6 +101,20 @@ BTEN_DEVICE uint32_t atomic_add(void* to, uint32_t value) {
 }
 BTEN_DEVICE void atomic_add(void* to, uint64_t value) {
   atomicAdd(static_cast<unsigned long long*>(to), value);
+}
+
+// CUDA has these for `long long`, which is not int64_t.
+template <class I>
+using AtomicInteger =
+    std::conditional_t<sizeof(I) == 4, I,
+                       std::conditional_t<std::is_signed_v<I>, long long, unsigned long long>>;
+template <class I>
+BTEN_DEVICE void atomic_max(void* to, I value) {
+  atomicMax(static_cast<AtomicInteger<I>*>(to), AtomicInteger<I>{value});
+}
+template <class I>
+BTEN_DEVICE void atomic_min(void* to, I value) {
+  atomicMin(static_cast<AtomicInteger<I>*>(to), AtomicInteger<I>{value});
 }
 
 // Declare it BTEN_SHARED. It starts uninitialised.

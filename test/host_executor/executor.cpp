@@ -100,7 +100,7 @@ void allow(const MaskedFillPlan& plan) {
 
 void allow(const MapPlan& plan) {
   Reach(plan.out, width_of(plan.out_dtype)).along(plan.loop, 0).allow(kWritten);
-  for (int k = 0; k < 2 && plan.in[k].data; ++k) {
+  for (int k = 0; k < kMostInputs && plan.in[k].data; ++k) {
     const MapPlan::Input& in = plan.in[k];
     Reach(on_device(in.data, in.on_host), width_of(in.dtype)).along(plan.loop, k + 1).allow(kRead);
   }
@@ -111,6 +111,14 @@ void allow(const ReducePlan& plan) {
   Reach(plan.a, width).along(plan.kept, 0).along(plan.reduced, 0).allow(kRead);
   Reach(plan.b, width).along(plan.kept, 1).along(plan.reduced, 1).allow(kRead);
   Reach(plan.out, width_of(plan.out_dtype)).along(plan.kept, 2).allow(kWritten);
+  Reach(plan.positions, sizeof(int64_t)).along(plan.kept, 1).allow(kWritten);
+}
+
+void allow(const GroupPlan& plan) {
+  Reach(plan.keys, plan.count * plan.key_width).allow(kRead);
+  Reach(plan.order, plan.count * plan.width).allow(kWritten);
+  Reach(plan.offsets, (plan.bound + 1) * plan.width).allow(kWritten);
+  Reach(plan.sorted_keys, plan.count * plan.width).allow(kWritten);
 }
 
 void allow(const GemmPlan& plan) {
@@ -173,7 +181,7 @@ constexpr Backend kBackend{
     .concat = checked<&Backend::concat, const ConcatPlan>,
     .gather = checked<&Backend::gather, const IndexPlan, allow_indexed<kRead>>,
     .scatter = checked<&Backend::scatter, const IndexPlan, allow_indexed<kWritten>>,
-    .scatter_add = checked<&Backend::scatter_add, const IndexPlan, allow_indexed<kWritten>>,
+    .scatter_reduce = checked<&Backend::scatter_reduce, const IndexPlan, allow_indexed<kWritten>>,
     .scan_mask = checked<&Backend::scan_mask, MaskPlan, allow_mask>,
     .selected_rows = checked<&Backend::selected_rows, const MaskPlan, allow_scan>,
     .compact = checked<&Backend::compact, const MaskPlan, allow_rows<kRead>>,
@@ -182,6 +190,7 @@ constexpr Backend kBackend{
     .masked_fill = checked<&Backend::masked_fill, const MaskedFillPlan>,
     .map = checked<&Backend::map, const MapPlan>,
     .reduce = checked<&Backend::reduce, const ReducePlan>,
+    .group_by_key = checked<&Backend::group_by_key, const GroupPlan>,
     .gemm = checked<&Backend::gemm, const GemmPlan>,
     .update_scale = checked<&Backend::update_scale, const UpdateScalePlan>,
     .unscale = checked<&Backend::unscale, const UnscalePlan>,

@@ -135,6 +135,42 @@ def test_scatter_add_along_each_dimension_on_each_path(dim, scatter_path, gpu):
         _verify(op, arguments, [torch.float16], gpu, ["contiguous", "transposed", "sliced"])
 
 
+@_ROWS
+@pytest.mark.parametrize("reduce", ["prod", "amax", "amin"])
+def test_runs_of_every_length_multiply_and_keep_extremes(reduce, row, gpu):
+    """Products of signs are exact in any order, and one wrong term changes them."""
+    m, where = Operands(torch.int64), gpu.holds_tensors_on
+    index = torch.arange(len(_RUNS)).repeat_interleave(torch.tensor(_RUNS))
+    index = index[m.distinct(len(index), len(index))]
+    values = m.index(30_000, len(index), *row)
+    values = values % 2 * 2 - 1 if reduce == "prod" else values
+    table = torch.ones(len(_RUNS), *row, dtype=torch.int64)
+    want = table.scatter_reduce(
+        0, index.view(-1, *[1] * len(row)).expand_as(values), values, reduce
+    )
+    for dtype in (torch.int16, torch.int32, torch.float32):
+        got = bten.index_reduce(
+            table.to(where, dtype), 0, index.to(where), values.to(where, dtype), reduce
+        )
+        assert_same(got, want.to(dtype))
+
+
+def test_first_of_equal_zeros_stays_in_a_long_run(gpu):
+    where = gpu.holds_tensors_on
+    values = torch.tensor([[-1.0, -1.0]] * 70 + [[-0.0, 0.0]] + [[0.0, -0.0]] * 200, device=where)
+    index = torch.zeros(len(values), dtype=torch.int64, device=where)
+    assert_same(bten.index_reduce(values[:1], 0, index, values, "amax"), values[70:71].cpu())
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=dtype_name)
+@pytest.mark.parametrize(("count", "bound"), [(1, 5), (700, 1), (60, 9), (5000, 300), (40, 3000)])
+def test_grouping_is_a_stable_sort(count, bound, dtype, gpu):
+    keys = Operands(dtype).index(bound, count, dtype=dtype, negative=False)
+    order, offsets = torch.ops.bten._group_by_key(keys.to(gpu.holds_tensors_on), bound)
+    assert order.tolist() == keys.argsort(stable=True).tolist()
+    assert offsets.tolist() == [0, *keys.bincount(minlength=bound).cumsum(0).tolist()]
+
+
 def test_integer_destinations_that_share_a_cache_line(gpu):
     def arguments(m):
         index = m.index(2, 17_000, negative=False) * 2048
@@ -188,6 +224,20 @@ def test_sums_that_split_count_every_term_once(shape, gpu):
             with naming(dtype, dims):
                 got = bten.sum(x.to(gpu.holds_tensors_on), dims, dtype=total)
                 assert_same(got, x.sum(dims, dtype=total))
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (3, 9001), (9001, 3), (2100, 40)], ids=str)
+def test_extrema_that_split_give_the_first_position(shape, gpu):
+    """About one element in 500 is the largest, so several splits find one."""
+    whole = (Operands(torch.int64).index(10_000, *shape, negative=False) - 9900).clamp(-99, 80)
+    dim = shape.index(max(shape))
+    for dtype in (torch.int8, torch.bfloat16, torch.float64):
+        x = whole.to(gpu.holds_tensors_on, dtype)
+        with naming(dtype):
+            values, positions = bten.max(x, dim)
+            assert_same(positions, whole.argmax(dim))
+            assert_same(values, whole.amax(dim).to(dtype))
+            assert_same(bten.amin(-x, [dim]), -whole.amax(dim).to(dtype))
 
 
 def test_sum_does_not_depend_on_alignment(gpu):

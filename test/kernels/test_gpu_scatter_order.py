@@ -75,3 +75,9 @@ def test_bad_index_is_caught_before_it_is_used(path, monkeypatch):
     index[1500] = 10
     with executing(), pytest.raises(IndexError, match="index 10 is out of bounds"):
         bten.index_add(torch.zeros(10), 0, index, torch.ones(2000))
+
+
+@pytest.mark.parametrize("key", [-1, 10])
+def test_bad_key_is_caught_before_it_is_sorted(key):
+    with executing(), pytest.raises(IndexError, match=f"index {key} is out of bounds"):
+        torch.ops.bten._group_by_key(torch.tensor([3, key, 9]), 10)

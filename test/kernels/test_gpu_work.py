@@ -44,7 +44,7 @@ def _index_add(entries, table, dtype=torch.float32):
         (10**6, [256], torch.float32, ["AddInShared", "AddPartials"], 1),
         (10**6, [1000, 3], torch.float64, ["AddInShared", "AddPartials"], 1),
         (5000, [256], torch.float16, ["AddInShared"], 0),
-        (10**6, [16, 64], torch.float32, ["WriteKeys", "sort", *["AddChunks"] * 3, "AddRuns"], 2),
+        (10**6, [16, 64], torch.float32, ["WriteKeys", "sort", *["CombineRuns"] * 4], 2),
         (10**6, [10**6], torch.int64, ["AddDirectly"], 0),
         (10**6, [256], torch.int32, ["AddThroughCache"], 0),
     ],
@@ -53,6 +53,29 @@ def _index_add(entries, table, dtype=torch.float32):
 def test_work_of_index_add(entries, table, dtype, kernels, blocks):
     work = _index_add(entries, table, dtype)
     assert (_kernels(work), len(work.scratch)) == (kernels, blocks)
+
+
+@pytest.mark.parametrize(
+    ("reduce", "dtype", "kernels", "blocks"),
+    [
+        ("amax", torch.int64, ["KeepExtremesDirectly"], 0),
+        ("amin", torch.float32, ["WriteKeys", "sort", *["CombineRuns"] * 3], 2),
+        ("prod", torch.int32, ["WriteKeys", "sort", *["CombineRuns"] * 3], 2),
+    ],
+    ids=str,
+)
+def test_work_of_index_reduce(reduce, dtype, kernels, blocks):
+    table, source = torch.empty(100, 8, dtype=dtype), torch.empty(10**4, 8, dtype=dtype)
+    index = torch.empty(10**4, dtype=torch.int64)
+    work = _work(lambda: bten.index_reduce_(table, 0, index, source, reduce))
+    assert (_kernels(work), len(work.scratch)) == (kernels, blocks)
+
+
+def test_extrema_take_a_second_launch_only_if_they_split():
+    x = torch.empty(10**4, 1000)
+    assert _kernels(_work(lambda: bten.max(x, 1))) == ["ReduceAlong"]
+    assert _kernels(_work(lambda: bten.max(x.view(-1), 0))) == ["ReduceAlong"] * 2
+    assert _kernels(_work(lambda: bten.amin(x, [0]))) == ["ReduceAcross"] * 2
 
 
 def test_rows_of_a_scatter_along_the_last_dimension_are_windows():
@@ -73,13 +96,20 @@ def test_scratch_of_lists_follows_the_entries_and_not_the_table():
 
 @pytest.mark.parametrize(
     ("path", "last_kernel"),
-    [("small", "AddSmall"), ("shared", "AddPartials"), ("lists", "AddLists"), ("sort", "AddRuns")],
+    [
+        ("small", "AddSmall"),
+        ("shared", "AddPartials"),
+        ("lists", "AddLists"),
+        ("sort", "CombineRuns"),
+    ],
 )
 def test_forced_path_is_taken_wherever_it_applies(path, last_kernel, monkeypatch):
     monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", path)
     assert _kernels(_index_add(3000, [100, 16]))[-1] == last_kernel
-    assert _kernels(_index_add(10**5, [10**5]))[-1] == ("AddRuns" if path == "sort" else "AddLists")
-    assert _kernels(_index_add(3000, [100], torch.int8))[-1] == "AddRuns"
+    assert _kernels(_index_add(10**5, [10**5]))[-1] == (
+        "CombineRuns" if path == "sort" else "AddLists"
+    )
+    assert _kernels(_index_add(3000, [100], torch.int8))[-1] == "CombineRuns"
 
 
 def test_unknown_path_is_an_error_and_an_empty_one_is_none(monkeypatch):
@@ -164,6 +194,8 @@ def test_common_mixtures_of_dtypes_have_typed_kernels(step):
         lambda: bten.div(half, single[0]),
         lambda: bten.cast(single, torch.bfloat16),
         lambda: bten.cast(half, torch.float32),
+        lambda: bten.where(mask, half, half),
+        lambda: bten.where(mask, single, 0.0),
     ):
         assert _kernels(_work(run)) == ["PointwiseLoop"]
     assert _kernels(_work(lambda: bten.add(single, torch.empty(1, dtype=torch.int8)))) == [

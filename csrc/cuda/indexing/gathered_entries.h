@@ -113,16 +113,7 @@ class GatheredEntries {
 
   // The first position in [low, high) whose destination is at least this one, or else `high`.
   BTEN_DEVICE int first_from(uint32_t destination, int low, int high) const {
-#pragma unroll 1
-    while (low < high) {
-      const int middle = (low + high) / 2;
-      if (destination_at(middle) < destination) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low;
+    return first_where(low, high, [&](int i) { return destination_at(i) >= destination; });
   }
 
   BTEN_DEVICE int end_of_run(int position, int count) const {

@@ -1,4 +1,4 @@
-// A scatter-add of 32-bit and 64-bit integers, whose order cannot matter.
+// The scatters that add or keep extremes of 32-bit and 64-bit integers, whose order cannot matter.
 #include "cuda/indexing/places.h"
 #include "cuda/indexing/scatter_methods.h"
 
@@ -23,6 +23,20 @@ struct AddDirectly {
   BTEN_DEVICE void operator()() const {
     for_each_term<U>(places, from,
                      [&](int64_t offset, U value) { atomic_add(table + offset, value); });
+  }
+};
+
+template <class I>
+struct KeepExtremesDirectly {
+  Places places;
+  WordSource from;
+  char* table;
+  bool smallest_wins;
+
+  BTEN_DEVICE void operator()() const {
+    for_each_term<I>(places, from, [&](int64_t offset, I value) {
+      smallest_wins ? atomic_min(table + offset, value) : atomic_max(table + offset, value);
+    });
   }
 };
 
@@ -88,6 +102,15 @@ void add_atomically(const IndexPlan& plan, Context& context) {
 void add_atomically(const IndexPlan& plan, Context& context) {
   if (width_of(plan.dtype) == sizeof(uint32_t)) return add_atomically<uint32_t>(plan, context);
   add_atomically<uint64_t>(plan, context);
+}
+
+void keep_extremes_atomically(const IndexPlan& plan, Context& context) {
+  const Places places(place_loop(plan), plan.indices, plan.entries, context);
+  with_type_among<int32_t, uint32_t, int64_t, uint64_t>(plan.dtype, [&]<class I>(I) {
+    launch(grid_for(places.count(), Places::kTile),
+           KeepExtremesDirectly<I>{places, WordSource::of(plan), plan.table,
+                                   plan.combine == Combine::Min});
+  });
 }
 
 }  // namespace bten::cuda

@@ -2,26 +2,12 @@
 #pragma once
 
 #include "cuda/indexing/places.h"
+#include "cuda/sort/grouping.h"
 
 namespace bten::cuda {
 
-// Unsigned integers of 32 bits, or of 64 where those are too few.
-struct Numbers {
-  char* data;
-  bool wide;
-
-  BTEN_DEVICE int64_t get(int64_t i) const {
-    return wide ? load<int64_t>(data + i * 8) : load<uint32_t>(data + i * 4);
-  }
-  BTEN_DEVICE void set(int64_t i, int64_t value) const {
-    wide ? store(data + i * 8, value) : store(data + i * 4, static_cast<uint32_t>(value));
-  }
-};
-
-struct SortedEntries {
-  int64_t count;
-  Numbers keys;  // offsets in the table, in granules
-  Numbers entries;
+// The keys are offsets in the table, in granules.
+struct SortedEntries : KeyedEntries {
   int64_t granule;
   OffsetCalculator<1> data_calculator;
 

@@ -1,12 +1,36 @@
-// The running result of a scatter's terms. Only this file knows that they are added.
+// The running result of a scatter's terms. Only this file knows how they are combined.
 #pragma once
 
 #include "core/functors.h"
 #include "cuda/pack.h"
+#include "cuda/ranking.h"
 
 namespace bten::cuda {
 
-// For `Lanes` elements of dtype `T`. Narrow floats stay in float32 until rounded().
+// A combiner makes one value of dtype `T` of an earlier and a later one.
+template <class Functor, class T>
+struct CombineBy {
+  BTEN_DEVICE Number<T> operator()(Number<T> earlier, Number<T> later) const {
+    return Functor::template apply<T, void, Number<T>>(earlier, later, {}, {});
+  }
+};
+
+template <class T>
+using Adding = CombineBy<functor::Add, T>;
+
+template <class Bits>
+struct KeepExtreme {
+  Ranking<Bits> ranking;
+
+  BTEN_DEVICE Bits operator()(Bits earlier, Bits later) const {
+    const bool wins =
+        ranking.template key<Zeros::Tie>(later) > ranking.template key<Zeros::Tie>(earlier);
+    return wins ? later : earlier;
+  }
+};
+
+// For `Lanes` elements of dtype `T`, which add unless a combiner is given.
+// Narrow floats stay in float32 until rounded().
 template <class T, int Lanes>
 struct Total {
   using V = Number<T>;
@@ -17,12 +41,15 @@ struct Total {
   // Adding -0 changes nothing, not even a -0.
   static BTEN_DEVICE Total identity() { return {Pack<V, Lanes>::filled(static_cast<V>(-V{}))}; }
 
-  BTEN_DEVICE Total with(Total next) const {
-    return {Pack<V, Lanes>::of([&](int lane) {
-      return functor::Add::apply<T, void, V>(values.get(lane), next.values.get(lane), {});
-    })};
+  template <class Combiner = Adding<T>>
+  BTEN_DEVICE Total with(Total next, const Combiner& combine = {}) const {
+    return {Pack<V, Lanes>::of(
+        [&](int lane) { return combine(values.get(lane), next.values.get(lane)); })};
   }
-  BTEN_DEVICE Total with(Stored next) const { return with(of(next)); }
+  template <class Combiner = Adding<T>>
+  BTEN_DEVICE Total with(Stored next, const Combiner& combine = {}) const {
+    return with(of(next), combine);
+  }
 
   static BTEN_DEVICE Total of(Stored stored) {
     return {Pack<V, Lanes>::of([&](int lane) { return value_of(stored.get(lane)); })};
@@ -42,27 +69,30 @@ struct Total {
 
   // With terms [begin, end) in order, of which `fetch` loads `Unroll` at once. Those past the end
   // repeat the first, and are dropped.
-  template <int Unroll, class I, class Fetch>
-  BTEN_DEVICE Total with_each(I begin, I end, const Fetch& fetch) const {
+  template <int Unroll, class I, class Fetch, class Combiner = Adding<T>>
+  BTEN_DEVICE Total with_each(I begin, I end, const Fetch& fetch,
+                              const Combiner& combine = {}) const {
     Total total = *this;
 #pragma unroll 1
     for (; begin < end; begin += Unroll) {
       const auto terms =
           fetch(each<Unroll>([&](int i) -> I { return begin + (i < end - begin ? i : 0); }));
       unrolled<Unroll>([&](int i) {
-        if (i < end - begin) total = total.with(terms[i]);
+        if (i < end - begin) total = total.with(terms[i], combine);
       });
     }
     return total;
   }
 
   // With totals [begin, end) of those that lie `stride` bytes apart in scratch.
-  template <class I>
-  BTEN_DEVICE Total with_totals(const char* first, int64_t stride, I begin, I end) const {
+  template <class I, class Combiner = Adding<T>>
+  BTEN_DEVICE Total with_totals(const char* first, int64_t stride, I begin, I end,
+                                const Combiner& combine = {}) const {
     constexpr int kUnroll = sizeof(Total) < kWidestAccess ? 4 : 2;
-    return with_each<kUnroll>(begin, end, [&](Several<I, kUnroll> items) {
+    const auto fetch = [&](Several<I, kUnroll> items) {
       return each<kUnroll>([&](int i) { return load<Total>(first + items[i] * stride); });
-    });
+    };
+    return with_each<kUnroll>(begin, end, fetch, combine);
   }
 };
 

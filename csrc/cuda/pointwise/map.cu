@@ -20,13 +20,16 @@ Element element_of(V value, Dtype dtype) {
 bool map_typed(const MapPlan& plan, Context& context) {
   if (!inputs_need_no_cast(plan)) return map_mixed(plan, context);
   if (plan.op == MapOp::Cast) return map_cast(plan, context);
-  if (plan.out_dtype == Dtype::Bool && map_predicate(plan, context)) return true;
-  return plan.out_dtype == plan.dtype && (map_arithmetic(plan, context) || map_math(plan, context));
+  if (plan.out_dtype != plan.result_dtype()) return false;
+  return map_predicate(plan, context) || map_arithmetic(plan, context) ||
+         map_selection(plan, context) || map_math(plan, context);
 }
 
 }  // namespace
 
 Element cast_on_host(const char* element, Dtype from, Dtype to) {
+  // A NaN keeps its bits. A bool has to become 0 or 1.
+  if (from == to && from != Dtype::Bool) return repeated(element, width_of(from));
   return with_type(from, [&]<class T>(T stored) {
     std::memcpy(&stored, element, sizeof(T));
     return element_of<Carrier<T>>(to_value(stored), to);

@@ -1,4 +1,5 @@
-// Any elementwise operation on any dtypes and layout, with one kernel for each carrier type.
+// Any elementwise operation on any dtypes and layout, with two kernels for each carrier type: one
+// for up to two inputs, and one for three.
 #include "core/predicates.h"
 #include "cuda/dynamic.h"
 #include "cuda/pointwise/map.h"
@@ -7,38 +8,46 @@
 namespace bten::cuda {
 namespace {
 
-template <class Functor, class V>
-BTEN_DEVICE V apply(V a, V b, const Constants<V>& constants) {
-  if constexpr (!Functor::template kTakes<V>) {
-    return a;
+template <class V>
+BTEN_DEVICE V from_condition(bool condition) {
+  return cast_value<V>(static_cast<uint8_t>(condition));
+}
+
+// A kernel for two inputs also has the operations that take one.
+template <class Functor, int Inputs, class V>
+BTEN_DEVICE V apply(const Several<V, Inputs>& in, const Constants<V>& constants) {
+  constexpr Signature kSignature = Functor::kSignature;
+  if constexpr (!Functor::template kTakes<V> || (kSignature.inputs > 2) != (Inputs > 2)) {
+    return in[0];
   } else {
-    return Functor::template apply<V, Math, V>(a, b, constants);
+    const auto result =
+        Functor::template apply<V, Math, V>(in[0], in[1], in[Inputs - 1], constants);
+    if constexpr (kSignature.gives_bool) {
+      return from_condition<V>(result);
+    } else {
+      return result;
+    }
   }
 }
 
-template <Class Kind, class V>
-BTEN_DEVICE V classify(V value) {
-  return cast_value<V>(static_cast<uint8_t>(is_of_class<Kind>(value)));
-}
-
-template <class V>
-BTEN_DEVICE_CALL V apply(MapOp op, V a, V b, Constants<V> constants) {
+template <class V, int Inputs>
+BTEN_DEVICE_CALL V apply(MapOp op, Several<V, Inputs> in, Constants<V> constants) {
   switch (op) {
     case MapOp::Cast: break;
-    case MapOp::IsNan: return classify<Class::Nan>(a);
-    case MapOp::IsInf: return classify<Class::Infinite>(a);
-    case MapOp::IsFinite: return classify<Class::Finite>(a);
+    case MapOp::IsNan: return from_condition<V>(is_of_class<Class::Nan>(in[0]));
+    case MapOp::IsInf: return from_condition<V>(is_of_class<Class::Infinite>(in[0]));
+    case MapOp::IsFinite: return from_condition<V>(is_of_class<Class::Finite>(in[0]));
 #define BTEN_CASE(Name, ...) \
-  case MapOp::Name: return apply<functor::Name>(a, b, constants);
+  case MapOp::Name: return apply<functor::Name>(in, constants);
       BTEN_FOR_EACH_FUNCTOR(BTEN_CASE)
 #undef BTEN_CASE
   }
-  return a;
+  return in[0];
 }
 
-template <class V>
+template <class V, int Inputs>
 struct DynamicMap {
-  static constexpr int kMinBlocks = kIsComplex<V> ? 2 : 4;
+  static constexpr int kMinBlocks = (kIsComplex<V> ? 2 : 4) / (Inputs > 2 ? 2 : 1);
   struct Input {
     const char* data;  // null for `value`
     Conversion conversion;
@@ -52,23 +61,25 @@ struct DynamicMap {
   MapOp op;
   Constants<V> constants;
   char* out;
-  Conversion result;  // from the dtype of the operation
-  Input in[2];
-  OffsetCalculator<3> calculator;
+  Conversion result;
+  Input in[Inputs];
+  OffsetCalculator<Inputs + 1> calculator;
   int64_t count;
 
   BTEN_DEVICE void operator()() const {
     for_each_batch<kDynamicLanes>(count, [&](Batch<kDynamicLanes> batch) {
       const auto at = calculator.at(batch.positions());
-      const auto offsets = each<3>(
+      const auto offsets = each<Inputs + 1>(
           [&](int k) { return each<kDynamicLanes>([&](int lane) { return at[lane][k]; }); });
       int valid = 0;
       batch.for_each([&](int) { ++valid; });
       Quad<V> values = in[0].fetch(offsets[1]);
       if (op != MapOp::Cast) {
-        const Quad<V> others = in[1].fetch(offsets[2]);
-        values = each<kDynamicLanes>(
-            [&](int lane) { return apply(op, values[lane], others[lane], constants); });
+        const auto inputs =
+            each<Inputs>([&](int k) { return k == 0 ? values : in[k].fetch(offsets[k + 1]); });
+        values = each<kDynamicLanes>([&](int lane) {
+          return apply(op, each<Inputs>([&](int k) { return inputs[k][lane]; }), constants);
+        });
         if (result.from != result.to) values = rounded_to(result.from, values);
       }
       store_values(out, offsets[0], result.to, values, valid);
@@ -76,20 +87,21 @@ struct DynamicMap {
   }
 };
 
-template <class V>
+template <class V, int Inputs>
 void launch_dynamic(const MapPlan& plan, Context& context) {
   const auto constant = [&](int k) {
-    return cast_on_host(plan.constants[k].bytes, compute_dtype(plan.dtype), kDtypeOf<V>)
+    return cast_on_host(plan.constants[k].bytes, working_dtype(plan.op, plan.dtype), kDtypeOf<V>)
         .template as<V>();
   };
-  DynamicMap<V> kernel{plan.op,
-                       {constant(0), constant(1)},
-                       plan.out,
-                       {plan.dtype, plan.out_dtype},
-                       {},
-                       OffsetCalculator<3>(plan.loop, context),
-                       plan.loop.count()};
-  for (int k = 0; k < 2 && plan.in[k].data; ++k) {
+  DynamicMap<V, Inputs> kernel{
+      plan.op,
+      {constant(0), constant(1)},
+      plan.out,
+      {plan.result_dtype(), plan.out_dtype},
+      {},
+      OffsetCalculator<Inputs + 1>(first_operands<Inputs + 1>(plan.loop), context),
+      plan.loop.count()};
+  for (int k = 0; k < Inputs && plan.in[k].data; ++k) {
     if (plan.in[k].on_host) {
       kernel.in[k].value = host_input(plan, k, kDtypeOf<V>).template as<V>();
     } else {
@@ -102,7 +114,10 @@ void launch_dynamic(const MapPlan& plan, Context& context) {
 }  // namespace
 
 void map_dynamic(const MapPlan& plan, Context& context) {
-  with_type(plan.dtype, [&]<class T>(T) { launch_dynamic<Carrier<T>>(plan, context); });
+  with_type(plan.dtype, [&]<class T>(T) {
+    signature_of(plan.op).inputs > 2 ? launch_dynamic<Carrier<T>, 3>(plan, context)
+                                     : launch_dynamic<Carrier<T>, 2>(plan, context);
+  });
 }
 
 }  // namespace bten::cuda

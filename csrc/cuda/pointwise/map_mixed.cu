@@ -54,7 +54,7 @@ struct MixedMap {
     });
     with_functor(op, [&]<class Functor>(Functor) {
       a = each<Lanes>([&](int lane) {
-        return Functor::template apply<float, void, float>(a[lane], b[lane], constants);
+        return Functor::template apply<float, void, float>(a[lane], b[lane], 0, constants);
       });
     });
     store(out + at[0], Pack<Out, Lanes>::of([&](int lane) { return stored_as<Out>(a[lane]); }));

@@ -90,6 +90,15 @@ inline void atomic_add(void* to, uint64_t value) {
   store(to, load<uint64_t>(to) + value);
 }
 
+template <class I>
+void atomic_max(void* to, I value) {
+  store(to, std::max(load<I>(to), value));
+}
+template <class I>
+void atomic_min(void* to, I value) {
+  store(to, std::min(load<I>(to), value));
+}
+
 template <class T, int Count>
 class SharedArray {
  public:

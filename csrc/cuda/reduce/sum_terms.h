@@ -9,6 +9,29 @@
 
 namespace bten::cuda {
 
+struct SumOutput {
+  char* data;
+  int64_t split_stride;
+  Dtype dtype;      // that of the sums, or for float32 sums also float16 or bfloat16
+  int64_t divisor;  // 1 unless these are finished means
+
+  template <class V>
+  BTEN_DEVICE void put(Several<int64_t, 3> at, V sum) const {
+    char* to = data + block_index().y * split_stride + at[2];
+    if constexpr (kIsComplex<V>) {
+      const auto count = static_cast<Real<V>>(divisor);
+      if (divisor != 1) sum = {sum.re / count, sum.im / count};
+    } else if constexpr (kIsFloat<V>) {
+      if (divisor != 1) sum /= static_cast<V>(divisor);
+    }
+    if constexpr (std::is_same_v<V, float>) {
+      if (dtype == Dtype::Float16) return store(to, stored_as<Float16>(sum));
+      if (dtype == Dtype::BFloat16) return store(to, stored_as<BFloat16>(sum));
+    }
+    store(to, sum);
+  }
+};
+
 // The inputs, and the strides between their lanes.
 struct TermSource {
   const char* a;
@@ -18,15 +41,34 @@ struct TermSource {
   Conversion conversion;
 };
 
+template <class Terms>
+BTEN_DEVICE typename Terms::Sum sum_of_lanes(const typename Terms::Fetched& fetched);
+
+// What reduce_kernels.h asks of `Terms`, if they add up to a `V`.
+template <class Terms, class V>
+struct Summed : TermSource {
+  using Result = V;
+  using Output = SumOutput;
+  static constexpr bool kFindsPositions = false;
+  static constexpr bool kIgnoresZeros = true;
+
+  static BTEN_DEVICE V identity() { return {}; }
+  static BTEN_DEVICE V combined(V a, V b) { return plus(a, b); }
+  template <class Fetched>
+  static BTEN_DEVICE V of_lanes(const Fetched& fetched) {
+    return sum_of_lanes<Terms>(fetched);
+  }
+};
+
 template <class T, int Lanes = kFullLanes<T>>
-struct Elements : TermSource {
+struct Elements : Summed<Elements<T, Lanes>, Total<T, DeviceKind::Cuda>> {
   using Sum = Total<T, DeviceKind::Cuda>;
   using Fetched = Pack<T, Lanes>;
   static constexpr int kLanes = Lanes;
   static constexpr int kUnroll = 4;
 
   BTEN_DEVICE Fetched fetch(int64_t a_offset, int64_t, int valid) const {
-    return load_lanes<T, Lanes>(a + a_offset, a_stride, valid);
+    return load_lanes<T, Lanes>(this->a + a_offset, this->a_stride, valid);
   }
   static BTEN_DEVICE Sum term(const Fetched& fetched, int lane) {
     return cast_value<Sum>(value_of(fetched.get(lane)));
@@ -34,7 +76,7 @@ struct Elements : TermSource {
 };
 
 template <class T>
-struct Products : TermSource {
+struct Products : Summed<Products<T>, Total<T, DeviceKind::Cuda>> {
   using Sum = Total<T, DeviceKind::Cuda>;
   static constexpr int kLanes = kFullLanes<T>;
   static constexpr int kUnroll = 2;
@@ -43,8 +85,8 @@ struct Products : TermSource {
   };
 
   BTEN_DEVICE Fetched fetch(int64_t a_offset, int64_t b_offset, int valid) const {
-    return {load_lanes<T, kLanes>(a + a_offset, a_stride, valid),
-            load_lanes<T, kLanes>(b + b_offset, b_stride, valid)};
+    return {load_lanes<T, kLanes>(this->a + a_offset, this->a_stride, valid),
+            load_lanes<T, kLanes>(this->b + b_offset, this->b_stride, valid)};
   }
   static BTEN_DEVICE Sum term(const Fetched& fetched, int lane) {
     return times(Elements<T>::term(fetched.a, lane), Elements<T>::term(fetched.b, lane));
@@ -53,7 +95,7 @@ struct Products : TermSource {
 
 // Elements or products of any dtype, cast to any other.
 template <class V>
-struct DynamicTerms : TermSource {
+struct DynamicTerms : Summed<DynamicTerms<V>, V> {
   using Sum = V;
   using Fetched = Quad<V>;
   static constexpr int kLanes = kDynamicLanes;
@@ -62,11 +104,11 @@ struct DynamicTerms : TermSource {
   BTEN_DEVICE Fetched fetch(int64_t a_offset, int64_t b_offset, int valid) const {
     const auto values = [&](const char* data, int64_t stride) {
       const auto offset = [&](int lane) { return lane < valid ? lane * stride : 0; };
-      return load_values<V>(data, each<kDynamicLanes>(offset), conversion);
+      return load_values<V>(data, each<kDynamicLanes>(offset), this->conversion);
     };
-    Fetched terms = values(a + a_offset, a_stride);
-    if (b) {
-      const Fetched factors = values(b + b_offset, b_stride);
+    Fetched terms = values(this->a + a_offset, this->a_stride);
+    if (this->b) {
+      const Fetched factors = values(this->b + b_offset, this->b_stride);
       terms = each<kDynamicLanes>([&](int lane) { return times(terms[lane], factors[lane]); });
     }
     return each<kDynamicLanes>([&](int lane) { return lane < valid ? terms[lane] : V{}; });

@@ -65,21 +65,30 @@ IndexPlan on_device(IndexPlan plan, Context& context) {
   return plan;
 }
 
-}  // namespace
+// For a narrower integer, an atomic on the enclosing 32 bits would touch memory outside the table.
+// Among floats, the order would decide which zero is an extreme.
+bool has_atomics(Dtype dtype) {
+  return with_type_among<int32_t, uint32_t, int64_t, uint64_t>(dtype, [](auto) {});
+}
 
 void scatter_add(const IndexPlan& given, Context& context) {
   const std::optional<ScatterPath> forced = forced_path();
-  // For a narrower integer, an atomic on the enclosing 32 bits would touch memory outside the
-  // table.
-  if (with_type_among<int32_t, uint32_t, int64_t, uint64_t>(given.dtype, [](auto) {})) {
-    return add_atomically(given, context);
-  }
+  if (has_atomics(given.dtype)) return add_atomically(given, context);
   IndexPlan plan = on_device(given, context);
   if (real_dtype(plan.dtype) != plan.dtype) plan = in_parts(plan);
   const ScatterShape shape = shape_of(plan, context);
   const ScatterPath path =
       forced && can_take(*forced, shape) ? *forced : choose_path(shape, tuning());
   std::ranges::find(kMethods, path, &Method::path)->add(plan, context);
+}
+
+}  // namespace
+
+void scatter_reduce(const IndexPlan& plan, Context& context) {
+  if (plan.combine == Combine::Sum) return scatter_add(plan, context);
+  if (plan.combine == Combine::Product) return multiply_sorted(on_device(plan, context), context);
+  if (has_atomics(plan.dtype)) return keep_extremes_atomically(plan, context);
+  keep_extremes_sorted(on_device(plan, context), context);
 }
 
 }  // namespace bten::cuda

@@ -1,0 +1,58 @@
+// The keys of core/ordering.h with the coding as a kernel parameter, so that one kernel finds the
+// maxima and the minima of every dtype of a width.
+#pragma once
+
+#include "core/ordering.h"
+#include "cuda/simt.h"
+
+namespace bten::cuda {
+
+// `Bits` is a signed integer as wide as the dtype.
+template <class Bits>
+class Ranking {
+ public:
+  using Key = std::conditional_t<sizeof(Bits) == 8, int64_t, int32_t>;  // whole registers
+  static constexpr Key kLowest = Keys<Bits>::kLowest;
+
+  Ranking(Dtype dtype, Combine which) : Ranking(ordering_of(dtype, which == Combine::Min)) {}
+
+  template <Zeros Rule>
+  BTEN_DEVICE Key key(Bits bits) const {
+    return with_coding(
+        [&](auto how) { return keys_.template of<decltype(how)::value, Rule>(bits); });
+  }
+
+  // Undoes key<Zeros::Differ>.
+  BTEN_DEVICE Bits element(Key key) const {
+    return with_coding([&](auto how) {
+      return keys_.template element<decltype(how)::value>(static_cast<Bits>(key));
+    });
+  }
+
+ private:
+  template <Coding How>
+  using Tag = std::integral_constant<Coding, How>;
+
+  explicit Ranking(const Ordering& ordering) : keys_(ordering), coding_(ordering.coding) {}
+
+  template <class Visit>
+  BTEN_DEVICE Bits with_coding(const Visit& visit) const {
+    if (coding_ == Coding::Float) return visit(Tag<Coding::Float>{});
+    if constexpr (sizeof(Bits) == 1) {
+      if (coding_ == Coding::Flag) return visit(Tag<Coding::Flag>{});
+      if (coding_ != Coding::Integer) return visit(Tag<Coding::FloatWithoutMinusZero>{});
+    }
+    return visit(Tag<Coding::Integer>{});
+  }
+
+  Keys<Bits> keys_;
+  Coding coding_;
+};
+
+// Calls `visit(Bits{})` for a real dtype.
+template <class Visit>
+void with_ranked_bits(Dtype dtype, const Visit& visit) {
+  with_keys(dtype, [&](auto bits, auto) { visit(bits); });
+}
+
+}  // namespace bten::cuda
