@@ -38,6 +38,20 @@ def _indexing(x, y, index, mask):
     )
 
 
+def _choosing(x, y, index, mask):
+    rows = index.remainder(2)
+    picked = bten.index_select(y, 0, index)
+    spread = rows[:, None].expand_as(picked)
+    return (
+        *(f(x, 1) for f in (bten.amax, bten.amin)),
+        *(part for f in (bten.max, bten.min) for part in (f(x), *f(y, 0, keepdim=True))),
+        *(bten.where(mask, *pair) for pair in ((x, y[0]), (x, 2), (0.5, y), (1, 2))),
+        *(bten.scatter(x, 0, spread, source) for source in (picked, 2.0)),
+        bten.scatter_reduce(x, 0, spread, picked, "amax", include_self=False),
+        bten.index_reduce(x, 0, rows, picked, "mean"),
+    )
+
+
 def _numerics(x, y, index, mask):
     maths = (bten.exp, bten.log, bten.log1p, bten.tan)
     fast = (bten.fast_exp, bten.fast_log, bten.fast_log1p, bten.fast_tan)
@@ -69,6 +83,10 @@ def _writing(x, y, index, mask):
     bten.put_(x.t(), index, bten.take(y, index))
     bten.masked_fill_(x[0], mask[0], 0.25)
     bten.masked_scatter_(x, mask, y)
+    spread = index[:, None].expand(-1, x.size(1))
+    bten.scatter_(x, 0, spread, y)
+    bten.scatter_reduce_(x, 0, spread, y, "prod")
+    bten.index_reduce_(x, 0, index, bten.index(y, [index]), "amax")
     for write in (bten.exp_, bten.log_, bten.log1p_, bten.tan_):
         write(x[1])
     for write in (bten.add_, bten.mul_, bten.sub_, bten.div_):
@@ -80,6 +98,7 @@ def _writing(x, y, index, mask):
         bten.add(x, y, alpha=2, out=torch.empty_like(x)),
         bten.mul(x, 3, out=torch.empty_like(x)),
         bten.log1p(x, out=torch.empty_like(x)),
+        bten.where(mask, x, 1.5, out=torch.empty_like(x)),
         *bten._amp_update_scale(scale, tracker, flag, 2.0, 0.5, 2),
         tracker,
     )
@@ -92,6 +111,7 @@ def _data_dependent(x, y, index, mask):
         bten.index(y, [mask[:, 0]]),
         chosen,
         bten.nonzero(mask),
+        *bten.where(mask),
     )
 
 
@@ -118,7 +138,7 @@ def _assert_same_at_two_sizes(compiled, program):
 
 
 every_program = pytest.mark.parametrize(
-    "program", [_indexing, _numerics, _writing, _data_dependent]
+    "program", [_indexing, _choosing, _numerics, _writing, _data_dependent]
 )
 
 

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 import bten
 from bten._dtypes import INEXACT
 from harness.case import naming
+from harness.comparison.derivatives import aten_has_forward_mode, leaves
 from harness.every_call import DIRECT, DROP_IN, on_both_sides, typical_calls
 from harness.operands import Operands
 
@@ -63,8 +64,18 @@ def _transformed(f, x, batch):
 
 
 def _differentiable_calls(dtype):
-    calls = typical_calls(dtype)
+    calls = [c for c in typical_calls(dtype) if leaves(c)]
     return [c for c in calls if DIRECT.run(c).dtype in INEXACT and "full_like" not in c.op]
+
+
+def _aten_has_formulas_for(call, way):
+    if (call.name, way) == ("masked_scatter", "jacfwd of grad"):
+        return False
+    if aten_has_forward_mode(call):
+        return True
+    # Under vmap a product's gradient branches on data, and a write in a loop spoils what is saved.
+    lacks_vmap = call.name == "scatter_reduce" or call.in_place
+    return not ("jacfwd" in way or "jvp" in way or ("vmap" in way and lacks_vmap))
 
 
 def _check_transforms(call, side):
@@ -80,8 +91,7 @@ def _check_transforms(call, side):
     with side.context():
         for quantity, ways in _transformed(_energy(call, side)[0], x, batch).items():
             for way, compute in ways.items():
-                # aten's own forward formula for the gradient of this operator raises.
-                if (side, call.name, way) == (DROP_IN, "masked_scatter", "jacfwd of grad"):
+                if side is DROP_IN and not _aten_has_formulas_for(call, way):
                     continue
                 with naming(way):
                     assert_close(compute(), want[quantity])
@@ -93,6 +103,10 @@ def test_real_derivatives(call, side):
 
 
 @pytest.mark.full
+@pytest.mark.deselect_if(
+    lambda call, side: side is DROP_IN and call.name == "scatter_reduce",
+    reason="aten has no complex derivative of scatter_reduce",
+)
 @pytest.mark.parametrize(("call", "side"), on_both_sides(_differentiable_calls(torch.complex128)))
 def test_complex_derivatives(call, side):
     _check_transforms(call, side)

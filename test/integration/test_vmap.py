@@ -34,12 +34,17 @@ def _example(call, value, turn):
     return value if turn != 1 else torch.full_like(value, 2 if call.name == "div" else 0)
 
 
+def _refuser(call):
+    """`where` of a condition alone is `nonzero`."""
+    return "nonzero" if call.op == "where" else call.name
+
+
 def _is_ragged(call, mapped):
     deciders = {
         "nonzero": call.tensors,
         "masked_select": call.tensors[1:],
         "index": [t for t in call.tensors[1:] if t.dtype == torch.bool],
-    }.get(call.name, [])
+    }.get(_refuser(call), [])
     return any(call.tensors[i] is t for i in mapped for t in deciders)
 
 
@@ -56,7 +61,7 @@ def _check_against_loop(call, mapped):
     ]
     run = vmap(lambda *tensors: with_tensors(call, tensors).on_bten()(), in_dims)
     if _is_ragged(call, mapped) or (call.in_place and 0 not in mapped):
-        with pytest.raises(RuntimeError, match=f"bten::{call.name}: vmap cannot"):
+        with pytest.raises(RuntimeError, match=f"bten::{_refuser(call)}: vmap cannot"):
             run(*batches)
         return
     got = run(*batches)
@@ -138,6 +143,10 @@ _FIRST = tensor([0])
 INVALID = {
     "flip": lambda row: bten.flip(row, [-2]),
     "sum": lambda row: bten.sum(row, -2),
+    "amax": lambda row: bten.amax(row, -2),
+    "min": lambda row: bten.min(row, -2),
+    "scatter": lambda row: bten.scatter(row, -2, _FIRST, 1),
+    "index_reduce": lambda row: bten.index_reduce(row, -2, _FIRST, row[:1], "prod"),
     "cat": lambda row: bten.cat([row, row], -2),
     "index": lambda row: bten.index(row, [_FIRST, _FIRST]),
     "index_put": lambda row: bten.index_put(row, [ones(2, 2).bool()], tensor(1.0)),

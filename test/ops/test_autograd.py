@@ -10,8 +10,7 @@ from bten._check.call import Call
 from cases import SMALL, TYPICAL
 from harness import overloads
 from harness.case import Variant, naming
-from harness.comparison.derivatives import derivatives, direction, leaves, with_inputs
-from harness.comparison.last_writes import with_last_writes_alone
+from harness.comparison.derivatives import as_promised, derivatives, direction, leaves, with_inputs
 from harness.operands import Operands
 from harness.verify import in_place_form, out_form
 
@@ -20,7 +19,9 @@ _DOUBLES = (torch.float64, torch.complex128)
 
 
 def _is_constant(case):
-    return case.op.partition(".")[0] in _CONSTANT
+    """Any result after the first holds integers."""
+    is_listed = case.op.partition(".")[0] in _CONSTANT or case.op in ("where", "where.Scalar")
+    return is_listed or bool(case.result)
 
 
 def _calls(case, device="cpu"):
@@ -41,7 +42,7 @@ def test_derivatives_are_atens(case, device):
     """aten runs on the CPU: its CUDA kernels race on duplicates, and refuse some 0-d operands."""
     for call, on_cpu in zip(_calls(case, device.holds_tensors_on), _calls(case), strict=True):
         ours = derivatives(call, Call.on_bten)
-        theirs = derivatives(on_cpu, lambda varied: with_last_writes_alone(varied).on_aten())
+        theirs = derivatives(on_cpu, as_promised)
         assert_close(ours, theirs, equal_nan=True, check_device=False)
 
 

@@ -21,12 +21,14 @@ STORES = {
     "index_put_": lambda x, i, v: bten.index_put_(x, [i], v),
     "put_": bten.put_,
     "index_copy_": lambda x, i, v: bten.index_copy_(x, 0, i, v),
+    "scatter_": lambda x, i, v: bten.scatter_(x, 0, i % len(x), v),
 }
 ADDS = {
     "index_put_": lambda x, i, v: bten.index_put_(x, [i], v, accumulate=True),
     "put_": lambda x, i, v: bten.put_(x, i, v, accumulate=True),
     "index_add_": lambda x, i, v: bten.index_add_(x, 0, i, v),
     "scatter_add_": lambda x, i, v: bten.scatter_add_(x, 0, i, v),
+    "scatter_reduce_": lambda x, i, v: bten.scatter_reduce_(x, 0, i, v, "sum"),
 }
 
 
@@ -92,6 +94,10 @@ OVERLAPPING_WRITES = {
     "put_": lambda to, source: bten.put_(to, _ORDER, source),
     "index_add_": lambda to, source: bten.index_add_(to, 0, _ORDER, source),
     "scatter_add_": lambda to, source: bten.scatter_add_(to, 0, _ORDER, source),
+    "scatter_": lambda to, source: bten.scatter_(to, 0, _ORDER, source),
+    "scatter_reduce_": lambda to, source: bten.scatter_reduce_(to, 0, _ORDER, source, "amax"),
+    "index_reduce_": lambda to, source: bten.index_reduce_(to, 0, _ORDER, source, "mean"),
+    "where out": lambda to, source: bten.where(_EVERYWHERE, source, _ORDER, out=to),
     "target as index": lambda to, source: bten.put_(to, source, _ORDER.flip(0)),
     "target as fill index": lambda to, source: bten.index_fill_(to, 0, source, 3),
     "target as fill value": lambda to, source: bten.masked_fill_(to, _EVERYWHERE, source[1]),
@@ -178,6 +184,46 @@ def test_complex_parts_do_not_poison_each_other(count, device):
     assert bten.sub(full(1 + 1j), infinite).tolist() == [complex(-math.inf, 1)] * count
     assert bten.div(huge, huge).tolist() == [1] * count
     assert bten.mean(infinite).item() == complex(math.inf, 0)
+
+
+COMBINING_SCATTERS = [bten.scatter_reduce, bten.index_reduce]
+
+
+@pytest.mark.parametrize("scatter", COMBINING_SCATTERS)
+def test_a_mean_counts_in_integers(scatter, device):
+    with torch.device(device.holds_tensors_on):
+        terms, index = (2 * (torch.arange(800) < 100)).bfloat16(), torch.zeros(800).long()
+        mean = scatter(torch.zeros(1).bfloat16(), 0, index, terms, "mean", include_self=False)
+    assert mean.tolist() == [0.25]
+
+
+@pytest.mark.parametrize("dtype", SIGNED)
+@pytest.mark.parametrize("scatter", COMBINING_SCATTERS)
+def test_scattered_extremes_of_integers_are_signed(scatter, dtype, device):
+    with torch.device(device.holds_tensors_on):
+        table, index = torch.zeros(2, dtype=dtype), tensor([0, 0, 1, 1])
+        terms = tensor([-1, 1, -3, -2], dtype=dtype)
+    assert scatter(table, 0, index, terms, "amax", include_self=False).tolist() == [1, -2]
+    assert scatter(table, 0, index, terms, "amin", include_self=False).tolist() == [-1, -3]
+
+
+def _gradients(scatter, table, index, terms, incoming, device, **options):
+    with torch.device(device.holds_tensors_on):
+        table, terms = (tensor(each, requires_grad=True) for each in (table, terms))
+        result = scatter(table, 0, tensor(index), terms, "amax", **options)
+        return [x.tolist() for x in torch.autograd.grad(result, (table, terms), tensor(incoming))]
+
+
+@pytest.mark.parametrize("scatter", COMBINING_SCATTERS)
+def test_an_excluded_element_takes_no_share_of_the_gradient(scatter, device):
+    call = (scatter, [0.0], [0, 0], [0.0, -3.0], [6.0], device)
+    assert _gradients(*call, include_self=False) == [[0], [6, 0]]
+    assert _gradients(*call, include_self=True) == [[3], [3, 0]]
+
+
+def test_a_source_beyond_the_index_gets_no_gradient(device):
+    call = (bten.scatter_reduce, [0.0], [0], [5.0, 5.0, 2.0], [8.0], device)
+    assert _gradients(*call) == [[0], [8, 0, 0]]
 
 
 def test_update_scale_out_updates_the_tracker(device):

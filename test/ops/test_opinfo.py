@@ -19,13 +19,12 @@ from harness.call_paths import DIRECT, DROP_IN, rerouted
 from harness.case import naming
 from harness.comparison import departures
 from harness.comparison.call_copies import LaidOut
-from harness.comparison.chains import assert_chains_agree
-from harness.comparison.derivatives import derivatives
+from harness.comparison.chains import InFloat64, assert_chains_agree
+from harness.comparison.derivatives import as_promised, aten_has_forward_mode, derivatives
 from harness.comparison.differential import Comparison
-from harness.comparison.last_writes import with_last_writes_alone
 from harness.comparison.torch_samples import OP_INFOS, aten_call, label
 from harness.comparison.value_departures import OTHER_VALUES
-from harness.planting import wrong_flip
+from harness.planting import planted, wrong_flip
 
 pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filterwarnings("ignore")]
 
@@ -58,6 +57,8 @@ _NEVER_REROUTED = (
 _QUICK_DTYPES = (torch.bool, torch.int64, torch.bfloat16, torch.float32, torch.complex64)
 _QUICK_SAMPLES = 6
 _LARGE = 10_000
+# aten's `scatter` has none if it reduces.
+_NO_DERIVATIVE = re.compile("derivative for aten::scatter_? is not implemented")
 
 
 def _samples(info, dtype, with_references):
@@ -169,7 +170,11 @@ def test_error_inputs(info, tally):
             _compare_both_ways(call, tally)
 
 
-def _derivatives_on(path, call):
+def _as_call(call):
+    return Call(name_of(call.op), call.args, call.kwargs)
+
+
+def _derivatives_on(path, call, forward=True):
     def bind(varied):
         def run():
             # A leaf cannot be written to.
@@ -178,16 +183,30 @@ def _derivatives_on(path, call):
 
         return run
 
-    return derivatives(Call(name_of(call.op), call.args, call.kwargs), bind)
+    return derivatives(_as_call(call), bind, forward)
 
 
-def _counting_last_writes(call):
-    kept = with_last_writes_alone(Call(name_of(call.op), call.args, call.kwargs))
-    return call.op(*kept.args, **kept.kwargs)
+def _as_promised(call):
+    return as_promised(_as_call(call))()
+
+
+def _laid_out(values, like):
+    return tree_map(lambda x, model: torch.empty_like(model).copy_(x), values, like)
+
+
+def _compare_direct_derivatives(call, atens, dtype):
+    got, want = (_derivatives_on(path, call) for path in (DIRECT.run, _as_promised))
+    if departures.has_other_gradient_layout(call):
+        got = _laid_out(got, atens)
+    if departures.operator_of(call) in oracle.COMBINING_SCATTERS:
+        # The reference is another computation, so only aten says what a gradient's strides are.
+        want = _laid_out(want, got | {"first": atens["first"]})
+    assert_chains_agree(got, want, InFloat64(_derivatives_on, _as_promised, call, dtype))
 
 
 def _compare_derivatives(call, tally):
-    on_aten = partial(_derivatives_on, AtenCall.__call__, call)
+    chain = partial(_derivatives_on, forward=aten_has_forward_mode(_as_call(call)))
+    on_aten = partial(chain, AtenCall.__call__, call)
     try:
         result = tensors_in(call.shadow()())[0]
     except RuntimeError:
@@ -197,29 +216,28 @@ def _compare_derivatives(call, tally):
     try:
         want = on_aten()
     except RuntimeError as error:
-        if not departures.lacks_kernel(error):
+        if not departures.lacks_kernel(error) and not _NO_DERIVATIVE.search(str(error)):
             raise
         tally["aten has no kernel for the gradient"] += 1
         return
     with naming(LaidOut(call)):
         if DIRECT.takes(call):
-            got = _derivatives_on(DIRECT.run, call)
-            if departures.has_other_gradient_layout(call):
-                got = tree_map(lambda x, like: torch.empty_like(like).copy_(x), got, want)
-            assert_chains_agree(got, _derivatives_on(_counting_last_writes, call))
+            _compare_direct_derivatives(call, want, result.dtype)
             tally[DIRECT.name] += 1
-        assert_chains_agree(rerouted(on_aten), want)
+        in_float64 = InFloat64(chain, AtenCall.__call__, call, result.dtype)
+        assert_chains_agree(rerouted(on_aten), want, in_float64)
         tally[DROP_IN.name] += 1
 
 
 @pytest.mark.parametrize("info", [info for info in COVERED if info.supports_autograd], ids=label)
 def test_derivatives(info, tally, full):
-    dtypes = INEXACT if full else (torch.float64, torch.complex128)
+    dtypes = INEXACT if full else (torch.float64, torch.complex128, torch.bfloat16)
     for dtype in filter(info.supported_backward_dtypes("cpu").__contains__, dtypes):
         samples = _samples(info, dtype, with_references=full and dtype == torch.float64)
         for sample in samples if full else _some(samples, dtype):
             for call in _forms(info, sample):
-                if "out" not in call.kwargs and not _is_large(call):
+                has_out = any(each.is_out for each in call.op._schema.arguments)
+                if not has_out and not _is_large(call):
                     _compare_derivatives(call, tally)
     assert tally[DROP_IN.name]
 
@@ -238,3 +256,16 @@ def test_a_wrong_kernel_is_caught(path, tally):
     call = AtenCall(overload_of(torch.ops.aten, "flip"), (torch.arange(3), [0]), {})
     with wrong_flip(), pytest.raises(AssertionError, match="3 of 3 elements differ"):
         Comparison(call, tally).check(path)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("where", [0, 1], ids=["largest element", "small element"])
+def test_a_narrow_derivative_that_is_a_few_places_off_is_caught(dtype, where, tally):
+    factors = torch.tensor([100, 0.7], dtype=dtype), torch.tensor([90, 0.9], dtype=dtype)
+    call = AtenCall(torch.ops.aten.mul.Tensor, factors, {})
+    _compare_derivatives(call, tally)
+    error = torch.ones(2, dtype=dtype)
+    error[where] += 3 * torch.finfo(dtype).eps
+    spoilt = planted("mul.Tensor", lambda right, a, b: right(right(a, b), error))
+    with spoilt, pytest.raises(AssertionError, match="1 of 2 elements differ"):
+        _compare_derivatives(call, tally)

@@ -54,6 +54,23 @@ def test_a_number_promotes_as_a_number_with_out(function, x, number):
     assert_same(function(x, number, out=out), function(x, number).double())
 
 
+@pytest.mark.parametrize(
+    "choices",
+    [(3, 0.5), (torch.arange(4).half(), 0.1), (True, torch.arange(4)), (torch.arange(4), 0.5)],
+    ids=str,
+)
+def test_where_takes_numbers_with_out(choices):
+    condition = torch.arange(4) % 2 == 0
+    want = torch.where(condition, *choices)
+    assert_same(bten.where(condition, *choices, out=want.new_empty(0)), want)
+
+
+@pytest.mark.parametrize("rest", [{"input": 1}, {"other": 1}, {"out": torch.empty(0)}], ids=str)
+def test_where_takes_both_choices_or_a_condition_alone(rest):
+    with pytest.raises(TypeError, match="condition alone"):
+        bten.where(torch.ones(2).bool(), **rest)
+
+
 def test_out_is_resized_and_may_be_wider():
     x = torch.linspace(0.1, 2, 6).view(2, 3).t()
     for compute in (lambda **out: bten.exp(x, **out), lambda **out: bten.div(x, x[0], **out)):
@@ -87,6 +104,7 @@ def test_rounding_mode_takes_out():
 def test_dim_may_be_one_integer():
     x = torch.arange(6.0).view(2, 3)
     assert bten.sum(x, 0).tolist() == [3, 5, 7]
+    assert bten.amax(x, 0).tolist() == [3, 4, 5]
     assert bten.mean(x, -1, keepdim=True).tolist() == [[1], [4]]
 
 

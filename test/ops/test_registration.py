@@ -38,7 +38,7 @@ def _opcheck_calls():
             writer = in_place_form(call, call.args[0])
             calls[writer.op] = _needing_grad(writer, but=writer.args[0])
         if case.op in overloads.OUT:
-            calls[overloads.OUT[case.op]] = out_form(call, torch.zeros_like(call.args[0]))
+            calls[overloads.OUT[case.op]] = out_form(call, torch.zeros_like(call.on_bten()()))
     scale, tracker, flag = torch.tensor([8.0]), torch.tensor([2]).int(), torch.zeros(1)
     step = (scale, tracker, flag, 2.0, 0.5, 3)
     loss_scaling = (

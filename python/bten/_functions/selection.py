@@ -26,7 +26,7 @@ def where(
     With `condition` alone, return the coordinates of its nonzero elements, a vector for each
     dimension.
     """
-    if input is None and other is None:
+    if input is None and other is None and out is None:
         return tuple(untyped_ops.where.default(condition))
     if input is None or other is None:
         raise TypeError("bten.where takes a condition alone, or with both input and other")

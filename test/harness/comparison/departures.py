@@ -111,8 +111,12 @@ def _wrapped(dtype, divisor):
 def _in_wider_dtypes(call):
     operator = operator_of(call)
     counts_bools = operator in ("dot", "matmul", "mm", "bmm", "div")
+    reduce = call.args[4] if operator == "index_reduce" else None
+    counts_bools |= reduce in ("prod", "amax", "amin")
 
     def wider(dtype):
+        if dtype.is_complex and reduce in ("prod", "mean"):
+            return torch.float64  # which shows the strides and errors; the oracle has the values
         return torch.uint8 if dtype == torch.bool and counts_bools else oracle.wider(dtype)
 
     args, kwargs = call.args, tree_map_only(torch.dtype, wider, call.kwargs)
@@ -155,7 +159,7 @@ class Refusal:
 
 
 def _indexes_an_empty_dimension(call):
-    has_dim = operator_of(call) in ("index_fill", "index_copy", "index_add")
+    has_dim = operator_of(call) in ("index_fill", "index_copy", "index_add", "index_reduce")
     return has_dim and call.args[0].size(call.args[1]) == 0 and call.args[2].numel() > 0
 
 
@@ -193,6 +197,12 @@ def kills_aten(call):
     return traps and bool(((a == torch.iinfo(a.dtype).min) & (b == -1)).any())
 
 
+def is_declined_but_reaches_bten(call):
+    """bten has no mean of bools. aten's kernel for it lacks only a division, which bten has."""
+    is_mean = operator_of(call) == "index_reduce" and call.args[4] == "mean"
+    return is_mean and call.args[0].dtype == torch.bool
+
+
 def has_other_gradient_layout(call):
     """aten's strides there come from the transposes by which it folds a product into `mm`."""
     if operator_of(call) != "matmul" or not is_narrow(call.args[0].dtype):
@@ -202,7 +212,8 @@ def has_other_gradient_layout(call):
 
 
 _GRADIENT_LAYOUT = "a gradient of `matmul` may have other strides"
+_MEAN_OF_BOOLS = "`index_reduce` takes a mean of bools"
 
-RULES = {_GRADIENT_LAYOUT} | {
+RULES = {_GRADIENT_LAYOUT, _MEAN_OF_BOOLS} | {
     row.rule for row in (*OTHER_INDICES, NO_KERNEL, LARGE_ALPHA, *REFUSALS)
 }

@@ -1,8 +1,13 @@
 """A call's derivatives of first and second order, backward and forward, along seeded directions."""
 
+from functools import partial
+
 from torch.autograd import forward_ad, grad
 
+from bten._check import oracle
 from bten._dtypes import INEXACT
+from harness.comparison.combined_terms import term_by_term
+from harness.comparison.last_writes import with_last_writes_alone
 from harness.operands import Operands
 
 
@@ -20,7 +25,20 @@ def direction(tensor, seed):
     return operands.finite(*tensor.shape)
 
 
-def derivatives(call, bind):
+def as_promised(call):
+    """`call` on aten's operators, arranged to have the derivatives that bten promises."""
+    if call.name in oracle.COMBINING_SCATTERS:
+        return partial(term_by_term, call)
+    return with_last_writes_alone(call).on_aten()
+
+
+def aten_has_forward_mode(call):
+    """It raises for `index_reduce`, and drops the tangent of a product."""
+    is_product = call.name == "scatter_reduce" and call.args[4] == "prod"
+    return call.name != "index_reduce" and not is_product
+
+
+def derivatives(call, bind, forward=True):
     inputs = leaves(call)
     output = bind(with_inputs(call, inputs))()
     weights = direction(output, 1).requires_grad_()
@@ -28,6 +46,8 @@ def derivatives(call, bind):
     # The term in `weights` keeps the sum differentiable where the first derivative is constant.
     energy = sum((g * direction(g, 2)).real.sum() for g in first) + weights.real.sum()
     second = grad(energy, [*inputs, weights], materialize_grads=True)
+    if not forward:
+        return {"first": first, "second": second}
     with forward_ad.dual_level():
         duals = [
             forward_ad.make_dual(t.detach(), direction(t, 3 + i)) for i, t in enumerate(inputs)

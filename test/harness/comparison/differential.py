@@ -116,7 +116,8 @@ class Comparison:
         copy = Copy(self.call, self.device.holds_tensors_on, skew)
         before = rerouted_calls()
         ours = _Outcome.of(copy.call, path.run, self.position)
-        if path is DROP_IN and not ours.error and rerouted_calls() == before:
+        is_atens = rerouted_calls() == before or departures.is_declined_but_reaches_bten(call)
+        if path is DROP_IN and not ours.error and is_atens:
             self.tally["left to aten"] += 1
             return None
         if wider and not (path is DROP_IN and departures.lacks_kernel(ours.error)):
