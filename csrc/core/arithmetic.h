@@ -64,6 +64,13 @@ BTEN_INLINE V chosen(V condition, V yes, V no) {
   }
 }
 
+// `term`, or zero unless `candidate` ties with `extreme`: see Ties in core/segment_plans.h.
+template <class V>
+BTEN_INLINE V if_tied(V candidate, V extreme, V term) {
+  const V if_equal = candidate == extreme ? term : V{};
+  return candidate != candidate ? term : if_equal;
+}
+
 // a + alpha * b, with one rounding. A real alpha never mixes the parts of a complex b.
 template <class V>
 BTEN_INLINE V plus_scaled(V a, V b, V alpha) {
@@ -146,6 +153,22 @@ BTEN_INLINE V divided_downward(V a, V b) {
     result = whole - result > Lane<V>(0.5) ? result + 1 : result;
     result = whole == 0 ? with_sign_of(V{}, plain) : result;
     return b == 0 ? plain : result;
+  }
+}
+
+// Integers round down. Each part of a complex number is divided alone.
+template <class V>
+BTEN_INLINE V mean_of(V total, int64_t count) {
+  if constexpr (kIsComplex<V>) {
+    return {mean_of(total.re, count), mean_of(total.im, count)};
+  } else if constexpr (!kHasIntegerLanes<V>) {
+    return total / static_cast<Lane<V>>(count);
+  } else if constexpr (std::is_integral_v<V>) {
+    using Whole = std::conditional_t<std::is_signed_v<V>, int64_t, uint64_t>;  // `count` fits it
+    return static_cast<V>(divided_downward<Whole>(total, count));
+  } else {
+    for (int lane = 0; lane < kLanes<V>; ++lane) total[lane] = mean_of<Lane<V>>(total[lane], count);
+    return total;
   }
 }
 

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "core/accumulate.h"
-#include "core/plans.h"
+#include "core/segment_plans.h"
 
 namespace bten {
 
 // Bad data that only a kernel can see.
 struct Fault {
-  enum Kind { IndexOutOfRange, SourceTooShort, DivisionByZero };
+  enum Kind { IndexOutOfRange, IndexFalls, SourceTooShort, DivisionByZero };
   Kind kind;
   int64_t value = 0;  // the index, or the elements that the mask selects
-  int64_t bound = 0;  // the dimension's size, or the elements in the source
+  int64_t bound = 0;  // the dimension's size, the index before, or the elements in the source
   int dimension = -1;
   int64_t position = -1;  // of the index among its fellows, where that is known
 };
@@ -71,6 +71,10 @@ struct Backend {
   void (*map)(const MapPlan&, Context&);
   void (*reduce)(const ReducePlan&, Context&);
   void (*group_by_key)(const GroupPlan&, Context&);
+  void (*check_indices)(const IndexCheckPlan&, Context&);
+  void (*segment_ids)(const SegmentIdsPlan&, Context&);
+  void (*reduce_segments)(const SegmentPlan&, Context&);
+  void (*pair_dot)(const PairDotPlan&, Context&);
   void (*gemm)(const GemmPlan&, Context&);
   void (*update_scale)(const UpdateScalePlan&, Context&);
   void (*unscale)(const UnscalePlan&, Context&);
@@ -81,7 +85,8 @@ struct Backend {
 #define BTEN_FOR_EACH_ENTRY(X)                                                           \
   X(copy) X(concat) X(gather) X(scatter) X(scatter_reduce) X(scan_mask) X(selected_rows) \
   X(compact) X(expand) X(list_positions) X(masked_fill) X(map) X(reduce) X(group_by_key) \
-  X(gemm) X(update_scale) X(unscale)
+  X(check_indices) X(segment_ids) X(reduce_segments) X(pair_dot) X(gemm) X(update_scale) \
+  X(unscale)
 // clang-format on
 #define BTEN_DECLARE_ENTRY(name) std::remove_pointer_t<decltype(Backend::name)> name;
 #define BTEN_TABLE_ENTRY(name) .name = name,

@@ -136,7 +136,7 @@ class SharedArray {
 
 // A device-side assert, as in aten: the thread stops, and so does all later work on the device.
 BTEN_DEVICE void fail(const Fault& fault) {
-  __assert_fail(fault.kind == Fault::IndexOutOfRange
+  __assert_fail(fault.kind != Fault::SourceTooShort
                     ? "index out of bounds"
                     : "the mask selects more elements than the source has",
                 __FILE__, __LINE__, "bten");

@@ -26,7 +26,7 @@ struct Formulas {
   struct Input {
     size_t position;
     const Gradient* gradient;
-    std::vector<size_t> reads;
+    std::vector<size_t> reads, also_reads;
   };
 
   c10::FunctionSchema schema;
@@ -56,8 +56,7 @@ Shapes shapes_of(std::span<const IValue> arguments) {
 
 Tensor fitted_to(Tensor grad, const AutogradContext::Shape& input) {
   if (grad.is_complex() && !at::isComplexType(input.dtype)) grad = at::real(grad);
-  grad = sum_to_sizes(grad, input.sizes);
-  return grad.scalar_type() == input.dtype ? grad : call("cast", grad, input.dtype);
+  return cast_to(sum_to_sizes(grad, input.sizes), input.dtype);
 }
 
 class Backward final : public autograd::Node {
@@ -73,6 +72,8 @@ class Backward final : public autograd::Node {
         edges.push_back(autograd::impl::gradient_edge(tensor));
         if (!tensor.requires_grad()) return;
         for (const size_t position : input.reads) is_read_[position] = true;
+        if (input.also_reads.empty() || !input.gradient->also_reads.in_call(arguments)) return;
+        for (const size_t position : input.also_reads) is_read_[position] = true;
       });
     }
     set_next_edges(std::move(edges));
@@ -138,7 +139,7 @@ class Backward final : public autograd::Node {
     if (!grads[0].defined()) return results;
     const AutogradContext recorded = unpack();
     size_t edge = 0;
-    for (const auto& [position, gradient, reads] : formulas_->inputs) {
+    for (const auto& [position, gradient, reads, also_reads] : formulas_->inputs) {
       const std::vector<AutogradContext::Shape>& inputs = shapes_[position];
       if (task_should_compute_output({{edge, edge + inputs.size()}})) {
         size_t i = 0;
@@ -288,6 +289,9 @@ torch::CppFunction autograd_kernel(const c10::FunctionSchema& schema, std::strin
     Formulas::Input input{AutogradContext::position_in(schema, gradient.of), &gradient, {}};
     for (const std::string_view name : gradient.reads) {
       input.reads.push_back(AutogradContext::position_in(schema, name));
+    }
+    for (const std::string_view name : gradient.also_reads.names) {
+      input.also_reads.push_back(AutogradContext::position_in(schema, name));
     }
     formulas.inputs.push_back(std::move(input));
   }

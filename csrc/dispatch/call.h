@@ -18,6 +18,11 @@ c10::OperatorHandle find_operator(std::string_view space, std::string_view name)
 // Missing trailing arguments take their defaults.
 torch::jit::Stack call_with(std::string_view name, torch::jit::Stack arguments);
 
+// For an optional argument: None if `tensor` is undefined.
+inline c10::IValue or_none(const at::Tensor& tensor) {
+  return tensor.defined() ? c10::IValue(tensor) : c10::IValue();
+}
+
 // The first result, if there is one.
 template <class... Values>
 at::Tensor call(std::string_view name, Values&&... arguments) {

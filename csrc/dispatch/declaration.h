@@ -141,13 +141,14 @@ void declare(torch::Library& library, const std::vector<Declaration>& overloads)
 void declare(torch::Library& library, const Declaration& declaration);
 
 // An operator with nothing of its own to declare, since it only calls others.
-inline Declaration only_calls_others(Form form) {
+inline Declaration only_calls_others(
+    Form form, AtenOverrides overrides = AtenOverrides::none("it has no kernel of its own")) {
   return {.form = std::move(form),
           .variants = kNoVariants,
           .autograd = kFromItsCalls,
           .autocast = kNoAutocast,
           .batching = kFromItsCalls,
-          .overrides = AtenOverrides::none("it has no kernel of its own")};
+          .overrides = std::move(overrides)};
 }
 
 }  // namespace bten::ops

@@ -33,10 +33,22 @@ Tensor times_mask(const Tensor& a, const Tensor& mask) {
 
 Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                     std::string_view b) {
-  const auto by_a = [&] { return call(name, saved.tangent(a), saved[b]); };
-  const auto by_b = [&] { return call(name, saved[a], saved.tangent(b)); };
-  if (!saved.tangent(a).defined()) return by_b();
-  return saved.tangent(b).defined() ? call("add.Tensor", by_a(), by_b()) : by_a();
+  const Tensor of_a = saved.tangent(a), of_b = saved.tangent(b);
+  return sum_of(of_a.defined() ? call(name, of_a, saved[b]) : of_a,
+                of_b.defined() ? call(name, saved[a], of_b) : of_b);
+}
+
+Tensor sum_of(const Tensor& a, const Tensor& b) {
+  return !a.defined() ? b : !b.defined() ? a : call("add.Tensor", a, b);
+}
+
+Tensor in_compute_type(const Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
+  return cast_to(tensor, compute_type(OpContext("backward", c10::kMeta), tensor.scalar_type()));
+}
+
+Tensor cast_to(const Tensor& tensor, ScalarType type) {
+  return !tensor.defined() || tensor.scalar_type() == type ? tensor : call("cast", tensor, type);
 }
 
 Tensor sum_to_sizes(const Tensor& grad, SymIntArrayRef sizes) {

@@ -5,6 +5,7 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/stack.h>
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,10 @@ class AutogradContext {
   // "result1" and so on.
   const c10::IValue& operator[](std::string_view name) const { return values[position(name)]; }
   const at::Tensor& tensor(std::string_view name) const { return (*this)[name].toTensor(); }
+  // Undefined if the argument is None.
+  at::Tensor optional(std::string_view name) const {
+    return (*this)[name].isNone() ? at::Tensor() : tensor(name);
+  }
   at::Scalar scalar(std::string_view name) const { return (*this)[name].toScalar(); }
   bool has(std::string_view name) const { return schema->argumentIndexWithName(name).has_value(); }
 
@@ -35,8 +40,9 @@ class AutogradContext {
   c10::SymIntArrayRef sizes(std::string_view name) const { return shapes_of(name)[0].sizes; }
 
   // In forward mode. Undefined if the argument has none: zeros would turn an infinity into NaN.
-  const at::Tensor& tangent(std::string_view name) const {
-    return tangents[position(name)].toTensor();
+  at::Tensor tangent(std::string_view name) const {
+    const c10::IValue& value = tangents[position(name)];
+    return value.isNone() ? at::Tensor() : value.toTensor();
   }
 
   size_t position(std::string_view name) const { return position_in(*schema, name); }
@@ -54,6 +60,11 @@ struct Gradient {
   std::vector<std::string_view> reads;  // the tensors to keep for it
   // A tensor, or a list of them for a list. It may still be broadcast, or of a promoted dtype.
   c10::IValue (*formula)(const AutogradContext& call, const at::Tensor& grad);
+  // Tensors that it reads only in some calls. Keeping one forbids later writes to it.
+  struct {
+    bool (*in_call)(std::span<const c10::IValue> arguments) = nullptr;
+    std::vector<std::string_view> names;
+  } also_reads;
 };
 
 // The operator is linear in the arguments that have gradients, so it is applied to their tangents.
@@ -96,6 +107,13 @@ at::Tensor times_mask(const at::Tensor& a, const at::Tensor& mask);
 // The tangent of operator `name`, which is linear in each of two arguments.
 at::Tensor product_rule(const AutogradContext& saved, std::string_view name, std::string_view a,
                         std::string_view b);
+
+// a + b, either of which may be undefined.
+at::Tensor sum_of(const at::Tensor& a, const at::Tensor& b);
+
+// Narrow floats in float32, where a formula should round only once. Undefined stays undefined.
+at::Tensor in_compute_type(const at::Tensor& tensor);
+at::Tensor cast_to(const at::Tensor& tensor, at::ScalarType type);
 
 // Undoes a broadcast.
 at::Tensor sum_to_sizes(const at::Tensor& grad, c10::SymIntArrayRef sizes);

@@ -59,15 +59,18 @@ from bten._functions.math import (
     tan,
     tan_,
 )
+from bten._functions.message_passing import gather_dot, gather_reduce, scatter_softmax
 from bten._functions.predicates import isfinite, isinf, isnan
 from bten._functions.reduce import amax, amin, dot, matmul, max, mean, min, sum
 from bten._functions.segment import (
+    embedding_bag,
     index_reduce,
     index_reduce_,
     scatter,
     scatter_,
     scatter_reduce,
     scatter_reduce_,
+    segment_reduce,
 )
 from bten._functions.selection import where
 from bten._functions.shape import cat, empty, empty_like, flatten, full, full_like, reshape
@@ -94,6 +97,7 @@ __all__ = [
     "div",
     "div_",
     "dot",
+    "embedding_bag",
     "empty",
     "empty_like",
     "enable",
@@ -109,6 +113,8 @@ __all__ = [
     "full",
     "full_like",
     "gather",
+    "gather_dot",
+    "gather_reduce",
     "index",
     "index_add",
     "index_add_",
@@ -153,6 +159,8 @@ __all__ = [
     "scatter_add_",
     "scatter_reduce",
     "scatter_reduce_",
+    "scatter_softmax",
+    "segment_reduce",
     "sub",
     "sub_",
     "sum",

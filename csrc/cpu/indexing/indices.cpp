@@ -58,7 +58,7 @@ void raise_if_bad(const Index& index, int64_t count, Context& context) {
     const char* at = index.values.data + index.values.loop.offsets_at(i)[0];
     const int64_t value = index.width == 8 ? load<int64_t>(at) : load<int32_t>(at);
     if (value < index.lowest || value >= index.bound) {
-      context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension});
+      context.raise({Fault::IndexOutOfRange, value, index.bound, index.dimension, i});
     }
   }
 }

@@ -26,6 +26,7 @@ class Grouping {
     const int64_t count = plan_.count;
     const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(plan_.bound - 1)));
     threads_ = threads_for(count * kEntryCost, count);
+    if (are_in_order<Key>()) return keep_order<Key>();
     const bool is_one_pass =
         plan_.bound <= std::clamp(2 * count / threads_, kFewBuckets, kMostBuckets);
     const int digit_bits =
@@ -66,7 +67,7 @@ class Grouping {
       move_to_outputs(moved, pass * step);
       break;
     }
-    if (offsets_ != nullptr) find_offsets();
+    if (offsets_ != nullptr) find_offsets(sorted_keys_);
   }
 
  private:
@@ -151,14 +152,33 @@ class Grouping {
     });
   }
 
-  void find_offsets() const {
-    on_each_thread([&](I*, int64_t begin, int64_t end) {
-      int64_t key = begin == 0 ? 0 : sorted_keys_[begin - 1] + 1;
+  // And in range. The edges of many graphs are, and so are the nodes of a batch of graphs.
+  template <class Key>
+  bool are_in_order() const {
+    const auto* keys = reinterpret_cast<const Key*>(plan_.keys);
+    return keys[0] >= 0 && keys[plan_.count - 1] < plan_.bound &&
+           std::is_sorted(keys, keys + plan_.count);
+  }
+
+  template <class Key>
+  void keep_order() const {
+    const auto* keys = reinterpret_cast<const Key*>(plan_.keys);
+    parallel_ranges(plan_.count, threads_, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) order_[i] = static_cast<I>(i);
+      if (sorted_keys_ != nullptr) std::copy(keys + begin, keys + end, sorted_keys_ + begin);
+    });
+    if (offsets_ != nullptr) find_offsets(keys);
+  }
+
+  template <class Key>
+  void find_offsets(const Key* sorted) const {
+    parallel_ranges(plan_.count, threads_, [&](int64_t begin, int64_t end) {
+      int64_t key = begin == 0 ? 0 : int64_t{sorted[begin - 1]} + 1;
       for (int64_t i = begin; i < end; ++i) {
-        for (; key <= sorted_keys_[i]; ++key) offsets_[key] = static_cast<I>(i);
+        for (; key <= sorted[i]; ++key) offsets_[key] = static_cast<I>(i);
       }
     });
-    std::fill(offsets_ + sorted_keys_[plan_.count - 1] + 1, offsets_ + plan_.bound + 1,
+    std::fill(offsets_ + sorted[plan_.count - 1] + 1, offsets_ + plan_.bound + 1,
               static_cast<I>(plan_.count));
   }
 

@@ -162,12 +162,17 @@ void OpContext::raise(const Fault& fault) {
              "ZeroDivisionError: integer division by 0");
   BTEN_CHECK(*this, fault.kind != Fault::SourceTooShort, "the mask selects ", fault.value,
              " elements, but source has only ", fault.bound);
-  const std::string index = c10::str(
-      "index ", fault.value, fault.position < 0 ? "" : c10::str(" at position ", fault.position));
-  raise(on_bad_index, fault.dimension < 0 ? c10::str(index, " is out of range for a tensor of ",
-                                                     fault.bound, " elements")
-                                          : c10::str(index, " is out of bounds for dimension ",
-                                                     fault.dimension, " with size ", fault.bound));
+  // Broadcast indices have no one position. It comes last, so that aten's words stay together.
+  const bool has_position = index_name != nullptr || refuses_negative_indices;
+  const std::string place = !has_position ? ""
+                                          : c10::str(", at position ", fault.position, " of ",
+                                                     index_name != nullptr ? index_name : "index");
+  const std::string problem =
+      fault.kind == Fault::IndexFalls ? c10::str("is less than the one before it, ", fault.bound)
+      : fault.dimension < 0 ? c10::str("is out of range for a tensor of ", fault.bound, " elements")
+                            : c10::str("is out of bounds for dimension ", fault.dimension,
+                                       " with size ", fault.bound);
+  raise(on_bad_index, c10::str("index ", fault.value, " ", problem, place));
 }
 
 void OpContext::raise(Raises error, const std::string& message) const {

@@ -70,6 +70,8 @@ class OpContext final : public Context {
   [[noreturn]] void raise(Raises error, const std::string& message) const;
 
   Raises on_bad_index = Raises::IndexError;
+  // The argument that a fault is about, where an operator has several indices.
+  const char* index_name = nullptr;
   // Where a -1 is more likely a padding id that leaked than a count from the end.
   bool refuses_negative_indices = false;
 

@@ -18,6 +18,11 @@ inline bool has_elements(Arguments arguments) {
   return arguments[0].toTensor().numel() != 0;
 }
 
+// For operators whose CUDA kernels in aten add in float32 and repeatably, and should be no slower.
+inline bool is_on_cpu(Arguments arguments) {
+  return arguments[0].toTensor().is_cpu();
+}
+
 // Each of these is false where aten's atomics on a GPU should win.
 bool is_worth_index_add(Arguments arguments);
 bool is_worth_scatter_add(Arguments arguments);

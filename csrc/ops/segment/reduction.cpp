@@ -21,6 +21,13 @@ void Reduction::check_takes(const OpContext& context, ScalarType type) const {
   BTEN_CHECK_SUPPORTED(context, !is_mean || type != at::kBool, "bools have no mean");
 }
 
+void Reduction::apply_to(SegmentPlan& plan) const {
+  plan.combine = combine;
+  plan.mean = is_mean;
+  if (plan.dtype != Dtype::Bool || is_extreme()) return;
+  plan.combine = combine == Combine::Sum ? Combine::Max : Combine::Min;
+}
+
 FillValue Reduction::identity(const OpContext& context, ScalarType type) const {
   if (!is_extreme()) return {context, at::Scalar(combine == Combine::Product), type};
   const Dtype dtype = context.dtype(type);

@@ -15,6 +15,9 @@ struct Reduction {
   // What leaves any element of `type` as it is.
   FillValue identity(const OpContext& context, ScalarType type) const;
 
+  // Sets how `plan` combines its terms.
+  void apply_to(SegmentPlan& plan) const;
+
   Combine combine;
   bool is_mean = false;
 };

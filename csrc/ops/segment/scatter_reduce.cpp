@@ -10,7 +10,9 @@
 #include "ops/indexing/override_conditions.h"
 #include "ops/indexing/slices.h"
 #include "ops/pointwise/pointwise_op.h"
+#include "ops/segment/grouped_edges.h"
 #include "ops/segment/reduction.h"
+#include "ops/segment/row_operands.h"
 #include "ops/segment/scatter_derivative.h"
 
 namespace bten::ops {
@@ -65,6 +67,8 @@ class ScatterReduction {
     const bool is_new = !out.is_same(self_);
     if (places_.is_empty() || context_.is_meta()) {
       if (is_new) copy_into(context_, out, self_);
+    } else if (const Tensor rows = rows_to_group(out); rows.defined()) {
+      write_by_groups(out, rows);
     } else if (how_.is_mean) {
       write_means(out);
     } else if (!include_self_ && (is_new || 4 * index_.numel() >= self_.numel())) {
@@ -79,6 +83,30 @@ class ScatterReduction {
   }
 
  private:
+  // Grouping the entries lets one pass write each row, with no copy, count or division around it.
+  Tensor rows_to_group(const Tensor& out) const {
+    const bool is_plain_sum = how_.combine == Combine::Sum && !how_.is_mean && include_self_;
+    const bool reaches_few = out.is_same(self_) && 4 * index_.numel() < self_.numel();
+    if (is_plain_sum || reaches_few || context_.backend().device != DeviceKind::Cpu ||
+        context_.output_overlaps_itself || !has_contiguous_rows(out)) {
+      return {};
+    }
+    return index_of_rows(self_.sym_sizes(), dim_, index_, width_of(self_));
+  }
+
+  void write_by_groups(const Tensor& out, const Tensor& rows) const {
+    const GroupedEdges groups = group_edges(context_, {}, {rows, out.size(0), "index"});
+    RowOperands operands(context_, out.scalar_type());
+    SegmentPlan plan = plan_over(context_, groups, out);
+    how_.apply_to(plan);
+    plan.table = operands.rows(reached_part(src_, index_));
+    plan.table_rows = rows.numel();
+    plan.if_empty = operands.rows(self_);
+    if (include_self_) plan.start = plan.if_empty;
+    plan.counts_start = include_self_;
+    context_.run(&Backend::reduce_segments, plan);
+  }
+
   // out = the identity where `counts` is not zero, and elsewhere `from`. Returns that mask.
   Tensor exclude_self(const Tensor& out, const Tensor& from, const Tensor& counts) const {
     Tensor is_reached = cast_copy(context_, counts, at::kBool);

@@ -9,7 +9,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from bten._ops import Number, ops
+from bten._ops import Number, ops, untyped_ops
 
 Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
 
@@ -85,3 +85,45 @@ def index_reduce_(
     For a sum, call `index_add_`.
     """
     return ops.index_reduce_.default(input, dim, index, source, reduce, include_self=include_self)
+
+
+def segment_reduce(
+    data: Tensor,
+    reduce: Literal["sum", "prod", "mean", "max", "min"],
+    *,
+    lengths: Tensor | None = None,
+    offsets: Tensor | None = None,
+    axis: int = 0,
+    unsafe: bool = False,
+    initial: Number | None = None,
+) -> Tensor:
+    """Reduce the segments that follow one another along `axis`, given by `lengths` or `offsets`.
+
+    Each starts from `initial`, if that is given. With `unsafe`, the lengths may leave rows over.
+    """
+    return ops.segment_reduce.default(
+        data, reduce, lengths=lengths, offsets=offsets, axis=axis, unsafe=unsafe, initial=initial
+    )
+
+
+def embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Sum (mode 0), average (1) or take the maximum (2) of the rows of `weight` in each bag.
+
+    Bag `b` is the `indices` from `offsets[b]` to the next offset. As with `torch.embedding_bag`,
+    the first result holds the rows, and the others are what aten's gradient would need.
+    """
+    results: tuple[Tensor, Tensor, Tensor, Tensor] = untyped_ops.embedding_bag.padding_idx(
+        *(weight, indices, offsets, scale_grad_by_freq, mode, sparse),
+        *(per_sample_weights, include_last_offset, padding_idx),
+    )
+    return results

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bten._dtypes import INEXACT, accumulate_type
 from bten._ops import ops
-from bten._vmap import indexing
+from bten._vmap import indexing, segment
 from bten._vmap.batch import (
     Batch,
     Op,
@@ -175,4 +175,8 @@ RULES: dict[str, Rule] = {
     "flip": _flip,
     "dot": _dot,
     "cat": _cat,
+    "gather_reduce": segment.gather_reduce,
+    "gather_dot": segment.gather_dot,
+    "by_rows": segment.by_rows,
+    "segment_reduce": segment.segment_reduce,
 }

@@ -1,0 +1,146 @@
+// A dot product for each edge. Floats add in the lanes of 64 bytes, whatever the registers hold.
+#include "cpu/kernels.h"
+#include "cpu/segment/strip.h"
+
+namespace bten::cpu::BTEN_ISA {
+
+namespace {
+
+// The two halves of `x`, added, until one lane is left.
+template <class V>
+BTEN_INLINE Lane<V> sum_of_lanes(V x) {
+  if constexpr (kLanes<V> == 2) {
+    return x[0] + x[1];
+  } else {
+    return [x]<int... I>(std::integer_sequence<int, I...>) BTEN_LAMBDA {
+      constexpr int kHalf = sizeof...(I);
+      return sum_of_lanes(__builtin_shufflevector(x, x, I...) +
+                          __builtin_shufflevector(x, x, (I + kHalf)...));
+    }
+    (std::make_integer_sequence<int, kLanes<V> / 2>{});
+  }
+}
+
+// The rows of one head of one edge.
+template <class T, bool Tied>
+struct Pair {
+  const char *a, *b;
+  const char *scaled = nullptr, *other = nullptr;
+  Number<T> scale{1};
+
+  // The products in the columns that `read` gives from the start of a row.
+  template <class Read>
+  BTEN_INLINE auto products(const Read& read) const {
+    const auto all = times(read(a), read(b));
+    if constexpr (Tied) {
+      return if_tied(scale * read(scaled), read(other), all);
+    } else {
+      return all;
+    }
+  }
+};
+
+// `Width` lanes take the columns in turn. Fewer lanes give the same sum if they hold every column.
+template <int Width, class T, bool Tied>
+BTEN_INLINE Number<T> dot_in_lanes(const Pair<T, Tied>& pair, int64_t span) {
+  constexpr int kLanes = std::min(Width, kFullLanes<T>), kRegisters = Width / kLanes;
+  Values<T, kLanes> totals[kRegisters] = {};
+  const auto add = [&](int k, int64_t column, auto count) BTEN_LAMBDA {
+    totals[k] += pair.products([=](const char* row) BTEN_LAMBDA {
+      return load_values<T, kLanes>(row + column * sizeof(T), count);
+    });
+  };
+  int64_t column = 0;
+  for (; column + Width <= span; column += Width) {
+    BTEN_UNROLL
+    for (int k = 0; k < kRegisters; ++k) add(k, column + k * kLanes, Whole{});
+  }
+  BTEN_UNROLL
+  for (int k = 0; k < kRegisters; ++k, column += kLanes) {
+    if (column < span) add(k, column, std::min<int64_t>(span - column, kLanes));
+  }
+  BTEN_UNROLL
+  for (int half = kRegisters / 2; half > 0; half /= 2) {
+    BTEN_UNROLL
+    for (int k = 0; k < half; ++k) totals[k] += totals[k + half];
+  }
+  return sum_of_lanes(totals[0]);
+}
+
+template <class T, bool Tied>
+BTEN_INLINE auto dot_in_order(const Pair<T, Tied>& pair, int64_t span) {
+  Number<DotResult<T>> total{};
+  for (int64_t column = 0; column < span; ++column) {
+    const auto read = [=](const char* row)
+                          BTEN_LAMBDA { return Strip<T, 1>::read(row + column * sizeof(T)); };
+    total = plus(total, cast_value<DotResult<T>>(pair.products(read)));
+  }
+  return total;
+}
+
+template <class T, int Width, bool Tied>
+void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
+  constexpr int64_t kMostPrefetched = 1024;  // the hardware follows a longer row by itself
+  const PairDotPlan plan = given;
+  const int64_t head_bytes = plan.span * sizeof(T);
+  const int64_t prefetched = std::min(plan.heads * head_bytes, kMostPrefetched);
+  const int64_t ahead = std::clamp<int64_t>(2048 / prefetched, 4, 24);
+  auto* out = plan.out + begin * plan.heads * sizeof(DotResult<T>);
+  for (int64_t e = begin; e < end; ++e) {
+    if (e + ahead < end) {
+      const char *a = plan.a[plan.a_rows[e + ahead]], *b = plan.b[plan.b_rows[e + ahead]];
+      for (int64_t at = 0; at < prefetched; at += kCacheLine) {
+        __builtin_prefetch(a + at), __builtin_prefetch(b + at);
+      }
+      __builtin_prefetch(a + prefetched - 1), __builtin_prefetch(b + prefetched - 1);
+    }
+    const int64_t i = plan.a_rows[e], j = plan.b_rows[e];
+    for (int64_t head = 0; head < plan.heads; ++head, out += sizeof(DotResult<T>)) {
+      const int64_t at = head * head_bytes;
+      Pair<T, Tied> pair{plan.a[i] + at, plan.b[j] + at};
+      if constexpr (Tied) {
+        const Ties& ties = plan.ties;
+        pair.scaled = ties.at_source[i] + at, pair.other = ties.at_target[j] + at;
+        if (!ties.scales_source) std::swap(pair.scaled, pair.other);
+        if (ties.scale.data != nullptr) pair.scale = load<T>(ties.scale[e] + head * sizeof(T));
+      }
+      if constexpr (Width == 1) {
+        Strip<DotResult<T>, 1>::write(out, dot_in_order(pair, plan.span));
+      } else {
+        Strip<T, 1>::write(out, dot_in_lanes<Width>(pair, plan.span));
+      }
+    }
+  }
+}
+
+using DotKernel = void (*)(const PairDotPlan&, int64_t, int64_t);
+
+template <class T, bool Tied>
+DotKernel dot_kernel(int64_t span) {
+  if constexpr (kIsFloat<T>) {
+    constexpr int kWidth = 64 / sizeof(Number<T>);
+    if constexpr (std::is_same_v<T, float> && !Tied) {
+      if (span == 4) return dot_edges<T, 4, Tied>;
+      if (span > 4 && span <= 8) return dot_edges<T, 8, Tied>;
+    }
+    if (span >= 4) return dot_edges<T, kWidth, Tied>;
+  }
+  return dot_edges<T, 1, Tied>;
+}
+
+}  // namespace
+
+void pair_dot(const PairDotPlan& plan, Context&) {
+  const DotKernel kernel = with_type(plan.dtype, [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (plan.ties.at_source.data != nullptr) return dot_kernel<T, true>(plan.span);
+    }
+    return dot_kernel<T, false>(plan.span);
+  });
+  const int64_t row_bytes =
+      std::max<int64_t>(plan.heads * plan.span * width_of(plan.dtype), kCacheLine);
+  parallel_ranges(plan.edges, threads_for(2 * plan.edges * row_bytes, plan.edges),
+                  [&](int64_t begin, int64_t end) { kernel(plan, begin, end); });
+}
+
+}  // namespace bten::cpu::BTEN_ISA

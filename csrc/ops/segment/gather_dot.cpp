@@ -1,0 +1,94 @@
+// gather_dot: a dot product for each edge, with neither side gathered first.
+#include "dispatch/declaration.h"
+#include "ops/common/shapes.h"
+#include "ops/pointwise/pointwise_op.h"
+#include "ops/segment/row_operands.h"
+
+namespace bten::ops {
+
+namespace {
+
+// `rows` with each row broadcast to `row`.
+Tensor with_rows_of(const Tensor& rows, SymIntArrayRef row) {
+  if (surely_equal(rows.sym_sizes().slice(1), row)) return rows;
+  Sizes sizes{rows.sym_size(0)};
+  sizes.append(row.begin(), row.end());
+  return rows.expand_symint(sizes);
+}
+
+Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const Tensor& b_index) {
+  OpContext context("gather_dot", a);
+  context.check_supported(b);
+  context.check_device(b, "b");
+  BTEN_CHECK(context, a.dim() >= 2 && a.dim() == b.dim(),
+             "a and b need the same number of dimensions, and at least two, but have shapes ",
+             a.sym_sizes(), " and ", b.sym_sizes());
+  check_index_vector(context, a_index, "a_index");
+  check_index_vector(context, b_index, "b_index");
+  BTEN_CHECK(context, expect_equal(a_index.sym_numel(), b_index.sym_numel()), "a_index has ",
+             a_index.sym_numel(), " edges, but b_index has ", b_index.sym_numel());
+  const Sizes row = broadcast(context, a.sym_sizes().slice(1), b.sym_sizes().slice(1));
+  const ScalarType type = promoted(context, a, b);
+
+  Sizes sizes{a_index.sym_numel()};
+  sizes.append(row.begin(), row.end() - 1);
+  Tensor out = context.allocate(sizes, at::isIntegralType(type, true) ? at::kLong : type);
+  if (context.is_meta()) return out;
+  RowOperands operands(context, type);
+  PairDotPlan plan{.dtype = context.dtype(type),
+                   .edges = out.size(0),
+                   .heads = elements_from(sizes, 1).expect_int(),
+                   .span = row.back().expect_int(),
+                   .a_rows = operands.checked_index(a_index, a.size(0), "a_index"),
+                   .b_rows = operands.checked_index(b_index, b.size(0), "b_index"),
+                   .out = bytes_to_write(out)};
+  if (out.numel() == 0 || plan.span == 0) {
+    fill(context, out, {context, at::Scalar(0), out.scalar_type()});
+    return out;
+  }
+  plan.a = operands.rows(with_rows_of(a, row));
+  plan.b = operands.rows(with_rows_of(b, row));
+  context.run(&Backend::pair_dot, plan);
+  return out;
+}
+
+template <Name Own, Name OwnIndex, Name Other, Name OtherIndex>
+Gradient side_gradient() {
+  return {Own.text,
+          {OwnIndex.text, Other.text, OtherIndex.text},
+          [](const AutogradContext& saved, const Tensor& grad) -> c10::IValue {
+            const SymIntArrayRef sizes = saved.sizes(Own.text);
+            const Tensor other = cast_to(saved.tensor(Other.text).conj(), grad.scalar_type());
+            const Sizes row = broadcast(OpContext("gather_dot backward", c10::kMeta),
+                                        sizes.slice(1), other.sym_sizes().slice(1));
+            return call("gather_reduce", with_rows_of(other, row), saved[OtherIndex.text],
+                        saved[OwnIndex.text], sizes[0], grad);
+          }};
+}
+
+Tensor tangent_of_dots(const AutogradContext& saved) {
+  const auto dots = [&](const Tensor& a, const Tensor& b) {
+    return a.defined() && b.defined() ? call("gather_dot", a, saved["a_index"], b, saved["b_index"])
+                                      : Tensor();
+  };
+  return sum_of(dots(saved.tangent("a"), saved.tensor("b")),
+                dots(saved.tensor("a"), saved.tangent("b")));
+}
+
+const Derivative kGatherDot{{side_gradient<"a", "a_index", "b", "b_index">(),
+                             side_gradient<"b", "b_index", "a", "a_index">()},
+                            tangent_of_dots};
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  declare(library, {.form = kernel<gather_dot>(
+                        "gather_dot(Tensor a, Tensor a_index, Tensor b, Tensor b_index) -> Tensor"),
+                    .variants = kNoVariants,
+                    .autograd = kGatherDot,
+                    .autocast = kNoAutocast,
+                    .batching = "gather_dot",
+                    .overrides = AtenOverrides::none("aten has no such operator")});
+}
+
+}  // namespace bten::ops

@@ -1,0 +1,97 @@
+#include "ops/segment/grouped_edges.h"
+
+#include "dispatch/declaration.h"
+#include "ops/indexing/element_index.h"
+#include "ops/pointwise/pointwise_op.h"
+#include "ops/segment/known_indices.h"
+#include "ops/segment/row_operands.h"
+
+namespace bten::ops {
+
+namespace {
+
+Tensor checked(OpContext& context, const EdgeEnds& ends) {
+  Tensor index = contiguous(context, ends.index);
+  check_values(context, index, ends.name, {.bound = ends.rows});
+  return index;
+}
+
+Grouping grouped(OpContext& context, const Tensor& index, const EdgeEnds& ends) {
+  context.index_name = ends.name;
+  return group_by_key(context, index, ends.rows);
+}
+
+Tensor in_order(OpContext& context, const Tensor& values, const Tensor& order) {
+  Tensor moved = context.allocate(values.sym_sizes(), values.scalar_type());
+  OpContext own(context.name(), context.device());
+  ElementIndex(own, values, 0, order).gather(values, moved);
+  return moved;
+}
+
+bool is_worth_remembering(const OpContext& context, const EdgeEnds& sources,
+                          const EdgeEnds& targets) {
+  constexpr int64_t kFewestEdges = 256;
+  const int64_t edges = targets.index.numel();
+  // To compare on a GPU would be to wait for it.
+  return context.backend().device == DeviceKind::Cpu && edges >= kFewestEdges &&
+         std::max({edges, sources.rows, targets.rows}) < std::numeric_limits<int32_t>::max();
+}
+
+GroupedEdges remembered(OpContext& context, const EdgeEnds& sources, const EdgeEnds& targets) {
+  const auto source = sources.index.defined() ? know(context, sources) : nullptr;
+  const auto target = know(context, targets);
+  const auto [order, offsets] =
+      target->grouping(targets.rows, [&] { return grouped(context, target->values, targets); });
+  if (!source) return {offsets, order, order};
+  return {offsets, order, target->partner(*source, [&, &order = order] {
+            return in_order(context, source->values, order);
+          })};
+}
+
+Tensor group_sizes(const Tensor& index, SymInt size) {
+  OpContext context("_group_sizes", index);
+  check_index_vector(context, index, "index");
+  Tensor sizes = context.allocate({size}, at::kLong);
+  if (!context.must_fill(sizes)) return sizes;
+  const int64_t count = size.expect_int();
+  const Tensor offsets = group_edges(context, {}, {index, count, "index"}).offsets;
+  const Tensor ends = offsets.narrow(0, 1, count), starts = offsets.narrow(0, 0, count);
+  PointwiseOp{MapOp::Sub, offsets.scalar_type(), {ends, starts}}.run(context, sizes);
+  return sizes;
+}
+
+}  // namespace
+
+GroupedEdges group_edges(OpContext& context, const EdgeEnds& sources, const EdgeEnds& targets) {
+  if (!targets.index.defined()) return {{}, {}, checked(context, sources)};
+  if (is_worth_remembering(context, sources, targets)) return remembered(context, sources, targets);
+  const Tensor rows = sources.index.defined() ? checked(context, sources) : Tensor();
+  const auto [order, offsets] = grouped(context, targets.index, targets);
+  return {offsets, order, rows.defined() ? in_order(context, rows, order) : order};
+}
+
+SegmentPlan plan_over(const OpContext& context, const GroupedEdges& groups, const Tensor& out) {
+  const int64_t columns = out.numel() / out.size(0);
+  return {.dtype = context.dtype(out),
+          .segments = out.size(0),
+          .entries = groups.rows.defined() ? groups.rows.numel() : 0,
+          .columns = columns,
+          .span = columns,
+          .offsets = index_array(groups.offsets),
+          .edges = index_array(groups.edges),
+          .rows = index_array(groups.rows),
+          .out = result_rows(out)};
+}
+
+TORCH_LIBRARY_FRAGMENT(bten, library) {
+  declare(library,
+          {.form = kernel<group_sizes>("_group_sizes(Tensor index, SymInt size) -> Tensor"),
+           .variants = kNoVariants,
+           .autograd = kNotDifferentiable,
+           .autocast = kNoAutocast,
+           .batching = BatchingRule::loop("each example has groups of its own"),
+           .overrides = AtenOverrides::none("only derivatives call it")});
+  library.def("_known_indices() -> int", known_index_count);
+}
+
+}  // namespace bten::ops

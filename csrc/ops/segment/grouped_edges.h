@@ -1,0 +1,26 @@
+// The edges of a graph, grouped by their targets.
+#pragma once
+
+#include "ops/common/op_context.h"
+
+namespace bten::ops {
+
+// One end of every edge. Without `index`, edge e ends at row e.
+struct EdgeEnds {
+  Tensor index;
+  int64_t rows;
+  const char* name;
+};
+
+// As in SegmentPlan. One that is undefined counts 0, 1, 2 and so on.
+struct GroupedEdges {
+  Tensor offsets, edges, rows;
+};
+
+// Raises for an index that is out of range. On the CPU it remembers graphs: see known_indices.h.
+GroupedEdges group_edges(OpContext& context, const EdgeEnds& sources, const EdgeEnds& targets);
+
+// A sum over those edges into `out`, for the caller to complete. `groups` has to outlive it.
+SegmentPlan plan_over(const OpContext& context, const GroupedEdges& groups, const Tensor& out);
+
+}  // namespace bten::ops
