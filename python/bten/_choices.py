@@ -1,4 +1,4 @@
-"""Who has asked for which routes, and so what the process's one dispatch table has to hold.
+"""Who has asked for which overrides, and so what the process's one dispatch table has to hold.
 
 Blocks in different threads and asyncio tasks end in any order, so none can put back what it found.
 Each is an entry in one list instead, and the table follows from the list.

@@ -2,9 +2,11 @@
 
 from cases import (
     along_dimension,
+    bags,
     extrema,
     gather,
     masks,
+    message_passing,
     pointwise,
     reduce,
     scatter,
@@ -23,6 +25,8 @@ _FILES = (
     reduce,
     extrema,
     segment,
+    bags,
+    message_passing,
     shape,
 )
 CASES = [case for file in _FILES for case in file.CASES]

@@ -9,7 +9,7 @@ from harness.case import ROWS, TAILS, Case
 
 TAKEN_BY = {"sum": DTYPES, "prod": DTYPES, "mean": NUMBERS, "amax": REALS, "amin": REALS}
 # Derivatives are compared with aten's in float64 and complex128.
-_NOT_DIFFERENTIATED = {torch.float64, torch.complex128}
+NOT_DIFFERENTIATED = {torch.float64, torch.complex128}
 
 
 def _distinct(m):
@@ -79,7 +79,7 @@ CASES = [
       _reducing("scatter_reduce.two", [("matrix", _distinct, _TYPICAL)], reduce, reduce != "mean")),
     *(Case("scatter_reduce.two", f"{reduce} of edge values",
            lambda m, reduce=reduce: (*_edge_values(m), reduce),
-           tuple(dtype for dtype in REALS if dtype not in _NOT_DIFFERENTIATED))
+           tuple(dtype for dtype in REALS if dtype not in NOT_DIFFERENTIATED))
       for reduce in ("amax", "amin")),
 
     *(case for reduce in ("prod", "mean", "amax", "amin") for include_self in (True, False)

@@ -6,8 +6,10 @@ from torch._functorch import config as functorch_config
 from torch._inductor import config as inductor_config
 
 # The two ways for a bten call to enter a graph: a backend, and the operators that a program names.
-routes = pytest.mark.parametrize(
-    "route", [("bten", torch.ops.aten), ("inductor", torch.ops.bten)], ids=["backend", "operators"]
+entry_points = pytest.mark.parametrize(
+    "entry_point",
+    [("bten", torch.ops.aten), ("inductor", torch.ops.bten)],
+    ids=["backend", "operators"],
 )
 
 

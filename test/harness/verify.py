@@ -14,6 +14,7 @@ from harness.case import naming
 from harness.devices import CPU
 
 _ATEN_LACKS = (*FLOAT8, torch.uint16, torch.uint32, torch.uint64, torch.complex32)
+_ATEN_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _PRODUCTS = ("dot", "matmul")
 
 
@@ -86,6 +87,9 @@ def _aten_traits(case, variant):
             torch.float32,
             variant._replace(layout=variant.layout.replace("conj", "contiguous")),
         )
+    elif case.op.startswith(("segment_reduce", "embedding_bag")) and dtype not in _ATEN_FLOATS:
+        dtype = torch.float64
+        variant = variant._replace(layout=variant.layout.replace("conj", "contiguous"))
     elif dtype in _ATEN_LACKS:
         dtype = oracle.wider(dtype)
     elif dtype == torch.bool and case.op in _PRODUCTS:

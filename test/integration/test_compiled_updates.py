@@ -8,7 +8,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.testing import assert_close
 
 import bten
-from harness.compiling import compile_afresh, routes  # noqa: F401
+from harness.compiling import compile_afresh, entry_points  # noqa: F401
 from harness.one_library import loops_in_one_library
 from harness.profiling import largest_allocation
 
@@ -64,12 +64,12 @@ def _cost(program, backend, call):
     return max(loops, default=0) / _ROWS, allocated / ours[0].nbytes
 
 
-@routes
+@entry_points
 @pytest.mark.parametrize(
     "program", [_scatters_in_a_row, _through_views, _between_reads, _beside_a_store]
 )
-def test_update_neither_copies_nor_walks_the_table(route, program):
-    assert max(_cost(program, *route)) < 1 / 8
+def test_update_neither_copies_nor_walks_the_table(entry_point, program):
+    assert max(_cost(program, *entry_point)) < 1 / 8
 
 
 def test_the_measure_sees_a_pass_over_the_table():

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from harness.compiling import compile_afresh, routes  # noqa: F401
+from harness.compiling import compile_afresh, entry_points  # noqa: F401
 from harness.one_library import loops_in_one_library
 from harness.write_programs import function_of, operands, program
 
@@ -60,9 +60,9 @@ def _runs_eagerly(function, seed, mode):
     return True
 
 
-def _wrong(programs, route, mode):
+def _wrong(programs, entry_point, mode):
     """Those of `programs`, a mapping from seeds to lines, that compile to another result."""
-    backend, call = route
+    backend, call = entry_point
     functions = {seed: function_of(lines, call) for seed, lines in programs.items()}
     seeds = [seed for seed, function in functions.items() if _runs_eagerly(function, seed, mode)]
     assert seeds
@@ -85,18 +85,18 @@ _MODES = ["static", "dynamic", "training", "exported", "aliased"]
 _QUICK = {"static": 8, "exported": 2}  # how many programs run without --full
 
 
-@routes
+@entry_points
 @pytest.mark.parametrize(
     "mode", [m if m in _QUICK else pytest.param(m, marks=pytest.mark.full) for m in _MODES]
 )
-def test_random_programs_agree_with_eager(route, mode, full):
+def test_random_programs_agree_with_eager(entry_point, mode, full):
     first, count = 1000 * _MODES.index(mode), 36 if full else _QUICK[mode]
     for start in range(first, first + count, _IN_ONE_GRAPH):
         seeds = range(start, min(start + _IN_ONE_GRAPH, first + count))
         # Export returns copies for views, and torch cannot rebuild some views of aliased inputs.
         returns_views = mode not in ("exported", "aliased")
         programs = {seed: program(seed, returns_views) for seed in seeds}
-        assert _wrong(programs, route, mode) == {}
+        assert _wrong(programs, entry_point, mode) == {}
 
 
 _SCATTER = "call.scatter_add_(x, 0, pair[:, None].expand(2, 4), y)"
@@ -131,10 +131,10 @@ _KNOWN_TRAPS = [
 ]
 
 
-@routes
-def test_known_traps(route):
+@entry_points
+def test_known_traps(entry_point):
     seeds = [*range(0, 5 * (len(_KNOWN_TRAPS) - 2), 5), 1, 6]
-    assert _wrong(dict(zip(seeds, _KNOWN_TRAPS, strict=True)), route, "static") == {}
+    assert _wrong(dict(zip(seeds, _KNOWN_TRAPS, strict=True)), entry_point, "static") == {}
 
 
 def test_write_to_a_view_of_another_dtype():

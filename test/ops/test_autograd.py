@@ -31,7 +31,7 @@ def _calls(case, device="cpu"):
 
 def _has_double_result(case):
     calls = _calls(case)
-    return calls and all(t.dtype in _DOUBLES for t in (*leaves(calls[0]), calls[0].on_aten()()))
+    return calls and all(t.dtype in _DOUBLES for t in (*leaves(calls[0]), calls[0].on_bten()()))
 
 
 _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_double_result(case)]

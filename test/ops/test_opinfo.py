@@ -20,7 +20,14 @@ from harness.case import naming
 from harness.comparison import departures
 from harness.comparison.call_copies import LaidOut
 from harness.comparison.chains import InFloat64, assert_chains_agree
-from harness.comparison.derivatives import as_promised, aten_has_forward_mode, derivatives
+from harness.comparison.derivatives import (
+    as_promised,
+    aten_has_forward_mode,
+    derivatives,
+    direction,
+    leaves,
+    with_inputs,
+)
 from harness.comparison.differential import Comparison
 from harness.comparison.torch_samples import OP_INFOS, aten_call, label
 from harness.comparison.value_departures import OTHER_VALUES
@@ -30,12 +37,18 @@ pytestmark = [pytest.mark.usefixtures("aten_beside_drop_in"), pytest.mark.filter
 
 _TWINS = {Call(op, ()).name for op in overloads.FUNCTIONAL if op not in overloads.WITHOUT_TWIN}
 _CASTS = "to bool byte char short int long half bfloat16 float double chalf cfloat cdouble"
+# aten has no second derivative of these, and no forward mode.
+_FIRST_ORDER_ONLY = {
+    "_segment_reduce": "segment_reduce",
+    "nn.functional.embedding_bag": "embedding_bag",
+}
 # The aten operator that each OpInfo is run for.
 OPERATOR_OF = {
     **{name: name for name in (*_TWINS - {"index"}, "mm", "bmm")},
     **dict.fromkeys(_CASTS.split(), "_to_copy"),
     "__getitem__": "index",
     "true_divide": "div",
+    **_FIRST_ORDER_ONLY,
     **{f"__r{name}__": name for name in ("add", "mul", "matmul")},
 }
 COVERED = [
@@ -229,7 +242,34 @@ def _compare_derivatives(call, tally):
         tally[DROP_IN.name] += 1
 
 
-@pytest.mark.parametrize("info", [info for info in COVERED if info.supports_autograd], ids=label)
+_DIFFERENTIABLE = [info for info in COVERED if info.supports_autograd]
+
+
+@pytest.mark.parametrize(
+    "info", [info for info in _DIFFERENTIABLE if info.name in _FIRST_ORDER_ONLY], ids=label
+)
+def test_gradients_of_first_order(info, tally):
+    def gradients(run, call):
+        inputs = leaves(_as_call(call))
+        varied = with_inputs(_as_call(call), inputs)
+        output = tensors_in(run(AtenCall(call.op, varied.args, varied.kwargs)))[0]
+        return [
+            each.to_dense() for each in torch.autograd.grad(output, inputs, direction(output, 1))
+        ]
+
+    for sample in _samples(info, torch.float64, with_references=False):
+        call = aten_call(OPERATOR_OF[info.name], info.op, sample)
+        with naming(LaidOut(call)):
+            want = gradients(AtenCall.__call__, call)
+            torch.testing.assert_close(gradients(DIRECT.run, call), want)
+            torch.testing.assert_close(rerouted(partial(gradients, AtenCall.__call__, call)), want)
+        tally["samples"] += 1
+    assert tally["samples"]
+
+
+@pytest.mark.parametrize(
+    "info", [info for info in _DIFFERENTIABLE if info.name not in _FIRST_ORDER_ONLY], ids=label
+)
 def test_derivatives(info, tally, full):
     dtypes = INEXACT if full else (torch.float64, torch.complex128, torch.bfloat16)
     for dtype in filter(info.supported_backward_dtypes("cpu").__contains__, dtypes):

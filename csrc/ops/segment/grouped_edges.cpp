@@ -30,10 +30,12 @@ Tensor in_order(OpContext& context, const Tensor& values, const Tensor& order) {
 
 bool is_worth_remembering(const OpContext& context, const EdgeEnds& sources,
                           const EdgeEnds& targets) {
-  constexpr int64_t kFewestEdges = 256;
+  // Few edges among very many rows are a mini-batch, whose offsets would outweigh it.
+  constexpr int64_t kFewestEdges = 256, kMostRowsPerEdge = 8;
   const int64_t edges = targets.index.numel();
   // To compare on a GPU would be to wait for it.
   return context.backend().device == DeviceKind::Cpu && edges >= kFewestEdges &&
+         targets.rows <= kMostRowsPerEdge * edges &&
          std::max({edges, sources.rows, targets.rows}) < std::numeric_limits<int32_t>::max();
 }
 

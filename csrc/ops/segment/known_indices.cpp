@@ -85,7 +85,7 @@ void keep(const std::shared_ptr<KnownIndex>& index, const Tensor& original) {
   size_t count = 0;
   int64_t values = 0;
   entries.remove_if([&](const Entry& entry) {
-    values += entry.index->values.numel();
+    values += entry.index->values.numel() + entry.index->bound;  // a group has an offset
     return ++count > kAlwaysKept && (count > kMostKept || values > kMostKeptValues);
   });
 }

@@ -53,8 +53,8 @@ class Segments {
       check_totals(contiguous(context_, offsets.select(-1, -1)), has_to_cover ? rows : 0, rows);
     }
     if (batches == 1) return offsets;
-    const Tensor starts = at::arange(batches, offsets.options().dtype(at::kLong)) * rows;
-    offsets = (offsets.view({batches, -1}) + starts.unsqueeze(1)).contiguous();
+    const Tensor starts = at::arange(batches, offsets.options().dtype(at::kLong)).mul_(rows);
+    offsets = offsets.view({batches, -1}).add(starts.unsqueeze(1)).contiguous();
     check_values(context_, offsets, name(), {.bound = batches * rows + 1, .rising = true});
     return offsets;
   }
@@ -245,18 +245,25 @@ Tensor segment_gradient(const Tensor& grad, const Tensor& output, const Tensor& 
                         std::string_view reduce, const std::optional<Tensor>& lengths,
                         const std::optional<Tensor>& offsets, int64_t axis,
                         const std::optional<at::Scalar>& initial) {
-  const SegmentDerivative derivative(
-      {data.sym_sizes(), data, output, std::string(reduce), lengths, offsets, axis, initial}, grad);
+  // aten's backward passes an undefined tensor for the one that is missing.
+  const auto given = [](const std::optional<Tensor>& tensor) {
+    return or_none(tensor.value_or(Tensor()));
+  };
+  const SegmentDerivative derivative({data.sym_sizes(), data, output, std::string(reduce),
+                                      given(lengths), given(offsets), axis, initial},
+                                     grad);
   return derivative.gradient(grad).contiguous();
 }
 
-// aten's one loop is quicker than several passes where the rows are short, and for a product.
+// Where the bits are the same, aten's one loop is quicker than several passes over short rows.
 bool is_worth_segment_gradient(Arguments arguments) {
   constexpr int64_t kFewestColumns = 8;
   const Tensor& grad = arguments[0].toTensor();
+  const std::string_view reduce = arguments[3].toStringView();
   const int64_t given = arguments[6].toInt(), axis = given < 0 ? given + grad.dim() : given;
-  return grad.is_cpu() && arguments[3].toStringView() != "prod" && axis >= 0 && axis < grad.dim() &&
-         elements_from(grad.sym_sizes(), axis + 1) >= kFewestColumns;
+  if (!grad.is_cpu() || reduce == "prod" || axis < 0 || axis >= grad.dim()) return false;
+  const bool has_same_bits = reduce == "sum" || (reduce == "mean" && grad.element_size() >= 4);
+  return !has_same_bits || elements_from(grad.sym_sizes(), axis + 1) >= kFewestColumns;
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
-from bten._check.call import Call, tensors_in
+from bten._audit.gradient_calls import GRADIENT_CALLS
+from bten._check.call import Call, by_name, tensors_in
 
 # Kernels choose their loops by alignment, so a copy keeps its place within a cache line.
 _CACHE_LINE = 64
@@ -72,10 +73,11 @@ def _copy_views(views: list[Tensor]) -> dict[int, Tensor]:
     return copies
 
 
-def _embedding_gradient(gradient: Tensor, indices: Tensor, rows: int, padding: int) -> Call:
-    counted = indices != padding
-    table = gradient.new_zeros(rows, gradient.size(-1))
-    return Call("index_add", (table, 0, indices[counted], gradient[counted]))
+def _as_embedding_bag(given: dict[str, Any], needs_gradient: bool, position: int | None) -> Call:
+    *arguments, padding = given.values()
+    arguments.append(None if padding < 0 else padding)
+    notes = {"needs_gradient": needs_gradient}
+    return Call("embedding_bag.padding_idx", tuple(arguments), notes, position)
 
 
 def _as_scatter_reduce(*arguments: Any) -> Call:
@@ -107,6 +109,10 @@ class AtenCall:
                 for at, name in _written_arguments(self.op)
             ]
         )
+
+    @property
+    def _named(self) -> dict[str, Any]:
+        return by_name(self.op, self.args, self.kwargs)
 
     def _map(self, convert: Callable[[Tensor], Tensor]) -> "AtenCall":
         return AtenCall(self.op, *tree_map_only(Tensor, convert, (self.args, self.kwargs)))
@@ -141,8 +147,10 @@ class AtenCall:
             return Call("index_put", self.args[:4])
         if name == "_to_copy":
             return Call("cast", (self.args[0], result))
-        if name == "embedding_dense_backward":
-            return _embedding_gradient(*self.args[:4])
+        if name in GRADIENT_CALLS:
+            return GRADIENT_CALLS[name](self._named)
+        if name in ("_embedding_bag", "_embedding_bag_forward_only"):
+            return _as_embedding_bag(self._named, name == "_embedding_bag", position)
         if name in ("mv", "mm", "bmm"):
             return Call("matmul", self.args)
         if name == "rsub":

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from bten._check import oracle
 from bten._check.call import Call
+from bten._check.segments import reduction_of
 from bten._dtypes import INEXACT, accumulate_type
 
 
@@ -29,6 +30,7 @@ BIT_FOR_BIT = None
 TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
     "exact": {"cpu": BIT_FOR_BIT, "cuda": BIT_FOR_BIT},
     "accumulate": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(1, summing_ulps=32)},
+    "segment sum": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(1, summing_ulps=32)},
     # Each factor rounds once, and a GPU takes them in another order.
     "product": {"cpu": BIT_FOR_BIT, "cuda": Tolerance(32)},
     "complex product": {"cpu": Tolerance(32), "cuda": Tolerance(32)},
@@ -37,7 +39,7 @@ TOLERANCES: dict[str, dict[str, Tolerance | None]] = {
     "complex math": {"cpu": Tolerance(8), "cuda": Tolerance(16)},
     "fast math": {"cpu": Tolerance(2), "cuda": Tolerance(2, relative=2e-5, absolute=1e-6)},
     "reduction": {"cpu": Tolerance(1, summing_ulps=8), "cuda": Tolerance(1, summing_ulps=8)},
-    # A BLAS may add a thousand products one after another.
+    # A BLAS may add a thousand products one after another, in float32. So may bten over a group.
     "matmul": {"cpu": Tolerance(1, summing_ulps=32), "cuda": Tolerance(1, summing_ulps=32)},
 }
 
@@ -59,6 +61,18 @@ def full_precision_blas() -> Iterator[None]:
             setattr(blas, flag, setting)
 
 
+def _kind_over_groups(call: Call, result: torch.dtype) -> str:
+    if call.name not in oracle.SEGMENTED:
+        return "matmul"
+    reduce, given = reduction_of(call), call.named
+    if reduce in oracle.EXTREMES:
+        return "exact"
+    if reduce == "prod":
+        return "complex product" if result.is_complex else "product"
+    factors = given["weight"] if call.name == "gather_reduce" else given.get("per_sample_weights")
+    return "matmul" if result.is_complex and factors is not None else "segment sum"
+
+
 def kind_of(call: Call, result: torch.dtype) -> str:
     """The row of `TOLERANCES` for `call`."""
     name = call.name
@@ -69,6 +83,8 @@ def kind_of(call: Call, result: torch.dtype) -> str:
     if name in oracle.COMBINING_SCATTERS and call.args[4] not in oracle.EXTREMES:
         product = "complex product" if result.is_complex else "product"
         return product if call.args[4] == "prod" else "accumulate"
+    if name in oracle.OVER_GROUPS:
+        return _kind_over_groups(call, result)
     if name in oracle.REDUCTIONS:
         return "matmul" if name == "matmul" else "reduction"
     if name in oracle.MATH + oracle.FAST_MATH:
@@ -113,7 +129,8 @@ def _close(call: Call, got: Tensor, want: Tensor, tolerance: Tolerance, device: 
     got, want = got.to(oracle.widest(dtype)), want.to(oracle.widest(dtype))
     bound = _rounding_bound(want, dtype, tolerance)
     if tolerance.summing_ulps:
-        adds_in = accumulate_type(dtype, device) if call.name != "matmul" else oracle.wider(dtype)
+        is_unwidened = call.name in ("matmul", *oracle.OVER_GROUPS)
+        adds_in = oracle.wider(dtype) if is_unwidened else accumulate_type(dtype, device)
         bound += tolerance.summing_ulps * _epsilon(adds_in) * oracle.magnitudes(call)
     near = ((got - want).abs() <= bound) & want.isfinite()
     if dtype.is_complex and want.isinf().any():

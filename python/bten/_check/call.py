@@ -19,6 +19,13 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
+def by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Every argument of a call of `op`, in order, with the defaults filled in."""
+    arguments = op._schema.arguments
+    given = {each.name: value for each, value in zip(arguments, args, strict=False)} | kwargs
+    return {each.name: given.get(each.name, each.default_value) for each in arguments}
+
+
 @dataclass(frozen=True)
 class Call:
     op: str
@@ -45,6 +52,10 @@ class Call:
     @property
     def tensors(self) -> list[Tensor]:
         return tensors_in((self.args, self.kwargs))
+
+    @property
+    def named(self) -> dict[str, Any]:
+        return by_name(overload_of(torch.ops.bten, self.op), self.args, self.kwargs)
 
     def functional(self) -> "Call":
         _, dot, overload = self.op.partition(".")

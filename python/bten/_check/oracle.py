@@ -24,6 +24,8 @@ REDUCTIONS = ("sum", "mean", "dot", "matmul")
 ADDS = ("index_add", "scatter_add")
 EXTREMES = ("amax", "amin", "max", "min")
 COMBINING_SCATTERS = ("scatter_reduce", "index_reduce")
+SEGMENTED = ("segment_reduce", "embedding_bag", "gather_reduce")
+OVER_GROUPS = (*SEGMENTED, "gather_dot", "scatter_softmax")
 _MOVES = (
     *("index", "index_put", "index_fill", "index_copy", "put", "take", "flip"),
     *("masked_fill", "masked_select", "masked_scatter", "index_select", "gather", "scatter"),
@@ -224,6 +226,10 @@ def terms(call: Call) -> Call:
 
 def expected(call: Call) -> Tensor:
     """The values and dtype that the functional form of `call` should return."""
+    if call.name in OVER_GROUPS:
+        from bten._check import segment_oracle  # which is made of this module's parts
+
+        return segment_oracle.expected(call)
     with threads(1):
         return plain(_ORACLES.get(call.name, _aten)(terms(call)))
 
@@ -240,8 +246,9 @@ def in_float64(call: Call) -> Tensor:
         return plain(tensor).to(torch.complex128 if tensor.is_complex() else torch.float64)
 
     kwargs = {key: value for key, value in call.kwargs.items() if key != "dtype"}
+    wide = replace(call, kwargs=kwargs).functional().map(widen)
     with threads(1):
-        return _aten(replace(call, kwargs=kwargs).functional().map(widen))
+        return expected(wide) if call.name in OVER_GROUPS else _aten(wide)
 
 
 def accumulated_exactly(call: Call) -> Tensor:
@@ -269,9 +276,15 @@ def magnitudes(call: Call) -> Tensor:
     data = call.args[0].dtype
 
     def magnitude(tensor: Tensor) -> Tensor:
-        if tensor.dtype != data:
+        if tensor.dtype != data and tensor.dtype not in INEXACT:
             return tensor
-        return tensor.to(torch.complex128 if data.is_complex else torch.float64).abs()
+        return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).abs()
 
+    if call.name == "scatter_softmax":  # an error in an exponent is a relative one in its power
+        shares = in_float64(call)
+        return shares - torch.xlogy(shares, shares)
+    if call.name in OVER_GROUPS:
+        initial = {key: abs(x) for key, x in call.kwargs.items() if key == "initial" and x}
+        return expected(replace(call, kwargs=call.kwargs | initial).map(plain).map(magnitude))
     kwargs = {key: value for key, value in call.kwargs.items() if key == "include_self"}
     return _aten(replace(terms(call).map(magnitude), kwargs=kwargs))

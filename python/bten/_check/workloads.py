@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, bfloat16, complex64, float8_e4m3fn, float16, float32, int32, int64, uint8
 
 from bten._check.call import Call
-from bten._dtypes import DTYPES, INEXACT, NUMBERS, REALS
+from bten._dtypes import DTYPES, FLOATS, INEXACT, NUMBERS, REALS
 
 NODES, EDGES, FEATURES = 50_000, 1_000_000, 48
 ITEMS, LOOKUPS, EMBEDDING = 100_000, 40_000, 32
@@ -67,6 +67,7 @@ class Workload:
     dtype: torch.dtype  # the one that programs use
     arguments: Callable[[Data], tuple[Any, ...]]
     takes: tuple[torch.dtype, ...] = DTYPES
+    result: int | None = None  # of an operator that has several, the one that is checked
 
     @property
     def name(self) -> str:
@@ -74,7 +75,7 @@ class Workload:
 
     def call(self, dtype: torch.dtype, device: torch.device, draws_on: torch.device = _CPU) -> Call:
         arguments = self.arguments(Data(dtype, device, draws_on))
-        return Call.of(self.op, arguments).map(lambda tensor: _moved(tensor, device))
+        return Call.of(self.op, arguments, self.result).map(lambda tensor: _moved(tensor, device))
 
 
 def _moved(tensor: Tensor, device: torch.device) -> Tensor:
@@ -268,6 +269,23 @@ WORKLOADS: dict[str, tuple[Workload, ...]] = {
         Workload("index_reduce", "mean of each cluster", float32,
                  lambda d: (d.values(1000, FEATURES), 0, d.ids(1000, NODES),
                             d.values(NODES, FEATURES), "mean"), NUMBERS),
+        Workload("segment_reduce", "pool each graph", float32,
+                 lambda d: (d.values(NODES, FEATURES), "max",
+                            {"lengths": d.ids(2000, NODES).bincount(minlength=2000)}), REALS),
+        Workload("embedding_bag", "a user's history", bfloat16,
+                 lambda d: (d.values(ITEMS, EMBEDDING), d.popular_ids(ITEMS, LOOKUPS),
+                            torch.arange(0, LOOKUPS, 25)), result=0),
+    ),
+    "message passing": (
+        Workload("gather_reduce", "graph convolution", float32,
+                 lambda d: (d.values(NODES // 5, FEATURES), *d.ids(NODES // 5, 2, 2 * NODES),
+                            NODES // 5, d.values(2 * NODES))),
+        Workload("gather_dot", "score links", float32,
+                 lambda d: (d.values(NODES // 5, FEATURES), d.ids(NODES // 5, 2 * NODES),
+                            d.values(NODES // 5, FEATURES), d.ids(NODES // 5, 2 * NODES))),
+        Workload("scatter_softmax", "graph attention", float32,
+                 lambda d: (d.values(2 * NODES, 8), d.ids(NODES // 5, 2 * NODES), NODES // 5),
+                 FLOATS),
     ),
     "loss scaling": (
         Workload("_amp_update_scale_", "one clean step", float32,

@@ -63,7 +63,7 @@ def index_reduce(
     dim: int,
     index: Tensor,
     source: Tensor,
-    reduce: Reduce,
+    reduce: Literal["prod", "mean", "amax", "amin"],
     *,
     include_self: bool = True,
 ) -> Tensor:
@@ -76,7 +76,7 @@ def index_reduce_(
     dim: int,
     index: Tensor,
     source: Tensor,
-    reduce: Reduce,
+    reduce: Literal["prod", "mean", "amax", "amin"],
     *,
     include_self: bool = True,
 ) -> Tensor:

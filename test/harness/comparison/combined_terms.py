@@ -1,12 +1,15 @@
-"""scatter_reduce and index_reduce as a dense reduction over the terms of each place.
+"""The segment operators as a dense reduction over the terms of each place.
 
-aten's own derivatives of the two cannot judge bten's. They take no complex numbers, give excluded
-elements a share, and have no forward mode for `index_reduce` or for a product.
+aten's own derivatives of them cannot judge bten's. They take no complex numbers, give excluded
+elements a share, and mostly have no forward mode or second order.
 """
 
 import torch
 
 from bten._check import oracle
+from bten._check.call import Call
+from bten._check.formulas import FORMULAS
+from bten._check.segments import Lookups, Segments, reduction_of
 
 _IDENTITIES = {"sum": 0, "mean": 0, "prod": 1, "amax": -torch.inf, "amin": torch.inf}
 
@@ -40,3 +43,24 @@ def term_by_term(call):
     else:
         result = _product(terms) if reduce == "prod" else getattr(terms, reduce)(1)
     return result.view(table.shape).to(table.dtype)
+
+
+def segment_by_segment(call):
+    data, initial, reduce = call.args[0], call.named["initial"], reduction_of(call)
+    segments, combine = Segments.of(data, call.named), "sum" if reduce == "mean" else reduce
+    start = data.new_full(segments.shape, _IDENTITIES[combine] if initial is None else initial)
+    scatter = Call("scatter_reduce.two", (start, segments.axis, segments.index, data, combine))
+    result = term_by_term(scatter)
+    if reduce == "mean":
+        result = result / segments.total(torch.ones(data.shape)).clamp(min=1)
+    return result.narrow(segments.axis, 0, segments.count)
+
+
+def bag_by_bag(call):
+    table, lookups, reduce = call.args[0], Lookups.in_call(call), reduction_of(call)
+    if reduce == "amax":
+        return table.gather(0, lookups.winners(table.detach())) * (lookups.sizes()[:, None] > 0)
+    scales = lookups.scales(call.named["per_sample_weights"])
+    return FORMULAS["gather_reduce"](
+        table, lookups.rows, lookups.bags, lookups.count, scales, reduce
+    )

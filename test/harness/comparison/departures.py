@@ -91,7 +91,8 @@ OTHER_INDICES = (
 
 
 def lacks_kernel(error):
-    return "not implemented for" in str(error) or "Unsupported dtype" in str(error)
+    lacking = "not implemented for|Unsupported dtype|'weight' to have one of the following scalar"
+    return re.search(lacking, str(error)) is not None
 
 
 def _by_way_of(dtype, value):
@@ -110,6 +111,11 @@ def _wrapped(dtype, divisor):
 
 def _in_wider_dtypes(call):
     operator = operator_of(call)
+    if operator in ("segment_reduce", "embedding_bag"):
+        values = (0, 6) if operator == "embedding_bag" else (0,)
+        for position in (each for each in values if call.args[each] is not None):
+            call = _with_argument(call, position, _converted(call.args[position], torch.float64))
+        return call
     counts_bools = operator in ("dot", "matmul", "mm", "bmm", "div")
     reduce = call.args[4] if operator == "index_reduce" else None
     counts_bools |= reduce in ("prod", "amax", "amin")

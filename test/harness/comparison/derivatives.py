@@ -6,7 +6,7 @@ from torch.autograd import forward_ad, grad
 
 from bten._check import oracle
 from bten._dtypes import INEXACT
-from harness.comparison.combined_terms import term_by_term
+from harness.comparison.combined_terms import bag_by_bag, segment_by_segment, term_by_term
 from harness.comparison.last_writes import with_last_writes_alone
 from harness.operands import Operands
 
@@ -29,6 +29,8 @@ def as_promised(call):
     """`call` on aten's operators, arranged to have the derivatives that bten promises."""
     if call.name in oracle.COMBINING_SCATTERS:
         return partial(term_by_term, call)
+    if call.name in ("segment_reduce", "embedding_bag"):
+        return partial(segment_by_segment if call.name == "segment_reduce" else bag_by_bag, call)
     return with_last_writes_alone(call).on_aten()
 
 

@@ -10,6 +10,7 @@ from bten._check.call import Call
 from bten._declarations import overload_of
 from bten._dtypes import DTYPES, INEXACT
 from harness import overloads
+from harness.comparison import drawn_groups
 from harness.comparison.drawing import Drawing
 from harness.verify import truth
 
@@ -274,6 +275,8 @@ ARGUMENTS = {
     "index_reduce": _reducing(
         lambda m, kind: _along(m, False, kind), "prod", "mean", "amax", "amin"
     ),
+    "segment_reduce": drawn_groups.segments,
+    "embedding_bag.padding_idx": drawn_groups.bags,
     **dict.fromkeys(("amax", "amin"), _extremes),
     **dict.fromkeys(("max.dim", "min.dim"), _extremes_along),
     **dict.fromkeys(("max", "min"), _unary),
@@ -306,8 +309,13 @@ ARGUMENTS = {
 }
 # aten has no operator of these names, so they are judged by the oracle alone.
 WITHOUT_TWIN = {
-    f"fast_{name}": lambda m: (m.data(m.shape(), kind="tame"),)
-    for name in ("exp", "log", "log1p", "tan")
+    **{
+        f"fast_{name}": lambda m: (m.data(m.shape(), kind="tame"),)
+        for name in ("exp", "log", "log1p", "tan")
+    },
+    "gather_reduce": drawn_groups.messages,
+    "gather_dot": drawn_groups.pairs,
+    "scatter_softmax": drawn_groups.scores,
 }
 
 

@@ -23,7 +23,7 @@ def label(info):
 
 
 # A mode sees these whole only where autograd is off.
-_COMPOSITES = ("matmul", "reshape", "flatten", "isfinite", "conj_physical")
+_COMPOSITES = ("matmul", "reshape", "flatten", "isfinite", "conj_physical", "embedding_bag")
 _RESOLVING = DispatchKeySet(DispatchKey.Conjugate) | DispatchKeySet(DispatchKey.Negative)
 
 

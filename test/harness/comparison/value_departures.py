@@ -16,7 +16,7 @@ from harness.comparison import references
 from harness.comparison.departures import NARROW_ARITHMETIC, is_narrow
 
 _SCATTERS = ("index_put", "put", "index_copy", "scatter", *oracle.ADDS, *oracle.COMBINING_SCATTERS)
-_ACCUMULATIONS = ("accumulate", "product", "complex product")
+_ACCUMULATIONS = ("accumulate", "segment sum", "product", "complex product")
 
 
 def _near_oracle_by_parts(call, got, exact, device):
@@ -65,12 +65,18 @@ def _adds_up_parts(call, dtype):
     return call.name in ("sum", "mean") or agreement.kind_of(call, dtype) == "accumulate"
 
 
+def _has_indices_after_last_bag(call, dtype):
+    if call.name != "embedding_bag" or not call.named["include_last_offset"]:
+        return False
+    return bool(call.args[2][-1] < call.args[1].numel())
+
+
 def _casts_to_integers(call, dtype):
     return call.name == "cast" and dtype in INTEGERS and call.args[0].dtype in INEXACT
 
 
 def _unspecified_only_out_of_range(call, got, exact, device):
-    """Even there, the value may not depend on the layout or the route."""
+    """Even there, the value may not depend on the layout or the call path."""
     source, dtype = oracle.plain(call.args[0]), call.args[1]
     is_repeatable = agreement.same_bits(got, torch.ops.bten.cast(source, dtype))
     return is_repeatable & ~references.fits_integer_type(source, dtype)
@@ -149,6 +155,18 @@ OTHER_VALUES = (
     ),
     OtherValues(
         "Complex `mul`, `div` and math", "last bits of products", _of_kind("complex product")
+    ),
+    OtherValues(
+        "The last offset ends the last bag",
+        "aten adds later indices to the last bag",
+        _has_indices_after_last_bag,
+    ),
+    OtherValues(
+        "`embedding_bag` with `per_sample_weights`",
+        "aten fuses the weights on some paths",
+        lambda call, dtype: (
+            call.name == "embedding_bag" and call.named["per_sample_weights"] is not None
+        ),
     ),
     OtherValues("Real `exp`, `log`, `log1p`, `tan`", "last bit of real math", _of_kind("math")),
     OtherValues(
