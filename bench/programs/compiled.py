@@ -1,11 +1,18 @@
-"""Programs for `torch.compile`, to set the "bten" backend beside plain Inductor."""
+"""Programs that set the "bten" backend beside plain Inductor, or beside the eager drop-in."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch_geometric import nn as gnn
+from torch_geometric.utils import to_undirected
+
+import bten
 
 from .data import popular_ids
-from .program import Step, compiled, training
+from .program import Program, Side, Step, compiled, training
 
 
 def masks_and_scatters(backend: str) -> Step:
@@ -41,14 +48,13 @@ class _MessagePassing(nn.Module):
         return logits
 
 
-def _classification(model: nn.Module, backend: str, labels: Tensor, *inputs: Tensor) -> Step:
-    forward = torch.compile(model, backend=backend)
+def _classification(model: nn.Module, backend: str | None, labels: Tensor, *inputs: Tensor) -> Step:
+    forward = torch.compile(model, backend=backend) if backend else model
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     return training(model, optimizer, lambda: cross_entropy(forward(*inputs), labels))
 
 
 def message_passing(backend: str) -> Step:
-    """Inductor fuses this gather and scatter, so here the swap has a price."""
     nodes, edges, classes = 35_000, 500_000, 40
     ends = torch.randint(nodes, (edges,)), popular_ids(nodes, edges)
     model, labels = _MessagePassing(nodes, 64, classes), torch.randint(classes, (nodes,))
@@ -64,8 +70,32 @@ def dense(backend: str) -> Step:
     return _classification(model, backend, labels, torch.randn(batch, width))
 
 
+def _node_classification(network: Any, backend: str | None) -> Step:
+    """There is no dropout, for which Inductor would draw other numbers than eager does."""
+    nodes, edges, features, classes = 35_000, 500_000, 128, 40
+    pairs = torch.stack([torch.randint(nodes, (edges // 2,)), popular_ids(nodes, edges // 2)])
+    inputs = torch.randn(nodes, features), to_undirected(pairs, num_nodes=nodes)
+    model, labels = network(features, 64, 2, classes), torch.randint(classes, (nodes,))
+    return _classification(model, backend, labels, *inputs)
+
+
+def compiled_gcn(backend: str | None) -> Step:
+    return _node_classification(gnn.GCN, backend)
+
+
+def compiled_sage(backend: str | None) -> Step:
+    return _node_classification(gnn.GraphSAGE, backend)
+
+
+def _over_drop_in(build: Callable[[str | None], Step], target: float) -> Program:
+    sides = Side(lambda: build(None), bten.enabled), Side(lambda: build("bten"), bten.enabled)
+    return Program(build.__name__, "train 2 layers, over the eager drop-in", *sides, target, 1e-4)
+
+
 PROGRAMS = (
     compiled(masks_and_scatters, "clean and total 2M readings", 1.5),
     compiled(message_passing, "train 1 layer, 500k edges", 1),
     compiled(dense, "train a feed-forward block", 1),
+    _over_drop_in(compiled_gcn, 1.5),
+    _over_drop_in(compiled_sage, 1.3),
 )

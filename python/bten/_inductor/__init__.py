@@ -1,4 +1,4 @@
-"""`torch.compile(backend="bten")`: Inductor, with bten's masks and accumulating scatters.
+"""`torch.compile(backend="bten")`: Inductor, with bten's masks, scatters and fused message passing.
 
 torch finds this package through an entry point, and `bten._compiler_hook` imports it after
 Inductor, so `import bten` does not pay for importing it.
@@ -13,6 +13,7 @@ from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.decomposition import select_decomp_table
 
 from bten._inductor import hooks
+from bten._inductor.message_passing import fuse_message_passing
 from bten._inductor.swaps import with_swaps
 
 hooks.install()
@@ -36,6 +37,7 @@ def backend(
     settings = list_mode_options(mode) | {
         name.replace("-", "_"): value for name, value in (options or {}).items()
     }
+    fuse_message_passing(graph)
     with config.patch(settings):
         decompositions = with_swaps(select_decomp_table())
     # Cache keys ignore decompositions: untagged, this and plain Inductor would share entries.

@@ -43,9 +43,10 @@ def _index_put(
 
 def _scatter_reduce(
     self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
-) -> Tensor | None:
-    is_scatter_add = reduce == "sum" and include_self
-    return ops.scatter_add.default(self, dim, index, src) if is_scatter_add else None
+) -> Tensor:
+    if reduce == "sum" and include_self:
+        return ops.scatter_add.default(self, dim, index, src)
+    return ops.scatter_reduce.two(self, dim, index, src, reduce, include_self=include_self)
 
 
 def _embedding_backward(
@@ -68,6 +69,7 @@ _SWAPS: dict[Any, Swap] = {
     aten.index_add.default: ops.index_add.default,
     aten.scatter_add.default: ops.scatter_add.default,
     aten.scatter_reduce.two: _scatter_reduce,
+    aten.index_reduce.default: ops.index_reduce.default,
     aten.embedding_dense_backward.default: _embedding_backward,
 }
 
