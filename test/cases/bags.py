@@ -27,9 +27,7 @@ def _by_offsets(m, shape, offsets, **options):
 
 
 def _many_rows(m):
-    lengths = (
-        m.index(500, m.n // 24, negative=False).square().div(250, rounding_mode="floor").bincount()
-    )
+    lengths = (m.index(500, m.n // 24, negative=False).square() // 250).bincount()
     return m.finite(m.n // 24, 24), {"lengths": lengths}
 
 
@@ -100,7 +98,8 @@ CASES = [
                     ("max", "min"), **_ORDERED_ONLY),
 
     *_bag_cases("rows", (0, 1, 2)),
-    *_bag_cases("padded", (0, 1, 2), padding=-2, dtype=torch.int32, offsets=(0, 1, 2, 11), last=True),
+    *_bag_cases("padded", (0, 1, 2), padding=-2, dtype=torch.int32, offsets=(0, 1, 2, 11),
+                last=True),
     *_bag_cases("scaled", [0], scaled=True, results=2),
     *_bag_cases("a scaled matrix", [0], scaled=True, width=3, case={"typical": True}),
     *_bag_cases("a padded matrix", [2], padding=1, width=3, case={"typical": True}),

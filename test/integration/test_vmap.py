@@ -27,6 +27,8 @@ def _never_left_to_torchs_loop(warned):
 
 def _example(call, value, turn):
     """Other values that are just as valid. A mask keeps its count."""
+    if call.name in ("segment_reduce", "embedding_bag") and value is call.named["offsets"]:
+        return value
     if value.dim() > 0 or value.dtype == torch.bool:
         return value.flatten().roll(turn).view(value.shape)
     if value.dtype in INEXACT:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.autograd import grad
 from torch.utils._pytree import tree_map
 
 from bten._audit.aten_call import AtenCall, name_of
@@ -253,12 +254,11 @@ def test_gradients_of_first_order(info, tally):
         inputs = leaves(_as_call(call))
         varied = with_inputs(_as_call(call), inputs)
         output = tensors_in(run(AtenCall(call.op, varied.args, varied.kwargs)))[0]
-        return [
-            each.to_dense() for each in torch.autograd.grad(output, inputs, direction(output, 1))
-        ]
+        return [each.to_dense() for each in grad(output, inputs, direction(output, 1))]
 
     for sample in _samples(info, torch.float64, with_references=False):
-        call = aten_call(OPERATOR_OF[info.name], info.op, sample)
+        # A copy, since the call was caught in inference mode.
+        call = aten_call(OPERATOR_OF[info.name], info.op, sample)._map(torch.clone)
         with naming(LaidOut(call)):
             want = gradients(AtenCall.__call__, call)
             torch.testing.assert_close(gradients(DIRECT.run, call), want)

@@ -176,6 +176,14 @@ BagResults embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
                               per_sample_weights, include_last_offset, std::nullopt);
 }
 
+// A sparse gradient is aten's, which would count any index that follows the last offset.
+bool has_matching_gradient(Arguments arguments) {
+  const Tensor &indices = arguments[1].toTensor(), &offsets = arguments[2].toTensor();
+  const bool may_differ =
+      arguments[5].toBool() && arguments[7].toBool() && offsets.dim() == 1 && offsets.numel() > 0;
+  return indices.is_cpu() && (!may_differ || offsets[-1].item<int64_t>() == indices.numel());
+}
+
 template <bool NeedsGradient>
 void say_if_gradient_is_needed(torch::jit::Stack& arguments) {
   arguments.emplace_back(NeedsGradient);
@@ -206,7 +214,7 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
            .batching = BatchingRule::loop("each example has bags or a table of its own"),
            .overrides = {
                "embedding_bag",
-               {{{"_embedding_bag"}, is_on_cpu, say_if_gradient_is_needed<true>},
+               {{{"_embedding_bag"}, has_matching_gradient, say_if_gradient_is_needed<true>},
                 {{"_embedding_bag_forward_only"}, is_on_cpu, say_if_gradient_is_needed<false>}}}});
 }
 

@@ -32,6 +32,10 @@ Tensor divided_among(const Tensor& tensor, const Tensor& counts) {
   return cast_to(over(in_compute_type(tensor), counts), tensor.scalar_type());
 }
 
+Tensor times_factor(const Tensor& tensor, const Tensor& wide) {
+  return cast_to(times(in_compute_type(tensor), wide), tensor.scalar_type());
+}
+
 Tensor as_tied_rows(const Tensor& tensor) {
   return by_head(in_compute_type(tensor));
 }
@@ -49,7 +53,7 @@ Tensor ScatterDerivative::self_gradient(const Tensor& grad) const {
   }
   if (!scatter_.include_self) return only_counted(grad, grad);
   if (how_.combine == Combine::Product) {
-    return only_counted(times(grad, factors().own.conj()), grad);
+    return only_counted(times_factor(grad, factors().own.conj()), grad);
   }
   if (const auto ties = tied_rows()) {
     const Tensor share = share_of_rows(*ties, grad).reshape_symint(scatter_.sizes);
@@ -73,7 +77,9 @@ Tensor ScatterDerivative::tangent(const Tensor& of_self, const Tensor& of_source
   if (how_.combine == Combine::Sum) return reduce({own, entries}, scatter_.reduce);
   if (how_.combine == Combine::Product) {
     const Terms factors = this->factors();
-    return reduce({only_counted(times(own, factors.own), own), times(entries, factors.entries)},
+    const Tensor wide = in_compute_type(own);
+    return reduce({only_counted(times(wide, factors.own), wide),
+                   times(in_compute_type(entries), factors.entries)},
                   "sum");
   }
   const Terms ties = this->ties();
@@ -140,7 +146,7 @@ Tensor ScatterDerivative::only_counted(const Tensor& counted, const Tensor& alon
 // For each term, the product of the others. Zeros are kept apart from the product that is divided,
 // and a lone zero among the others stays a factor, so the second derivative is right as well.
 ScatterDerivative::Terms ScatterDerivative::factors() const {
-  const Terms terms = values();
+  const Terms given = values(), terms{in_compute_type(given.own), in_compute_type(given.entries)};
   const Terms is_zero{equals(terms.own, 0), equals(terms.entries, 0)};
   const auto replace_zeros = [](const Tensor& mask, const Tensor& x) {
     return call("where.ScalarSelf", mask, 1, x);
@@ -161,7 +167,7 @@ ScatterDerivative::Terms ScatterDerivative::factors() const {
 }
 
 Tensor ScatterDerivative::entry_gradient(const Tensor& grad) const {
-  if (how_.combine == Combine::Product) return times(gather(grad), factors().entries.conj());
+  if (how_.combine == Combine::Product) return times_factor(gather(grad), factors().entries.conj());
   if (!how_.is_extreme()) return gather(how_.is_mean ? divided_among(grad, term_counts()) : grad);
   if (const auto ties = tied_rows()) {
     const Tensor rows = ties->reversed().sum(share_of_rows(*ties, grad));

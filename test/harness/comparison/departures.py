@@ -177,6 +177,12 @@ def _promotes_to_another_dtype(call):
 
 REFUSALS = (
     Refusal(
+        "Bools have no mean",
+        "aten has no kernel for bools at all",
+        lambda call: operator_of(call) in oracle.SEGMENTED and call.args[0].dtype == torch.bool,
+        says="bools have no mean",
+    ),
+    Refusal(
         "An index into a dimension of size 0 always raises",
         "aten's outcome hangs on the size of the storage",
         _indexes_an_empty_dimension,
