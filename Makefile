@@ -15,7 +15,7 @@ export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 .PHONY: run test test-full sanitize lint test-install test-paddle gpu-check bench bench-programs
-.PHONY: build dist clean
+.PHONY: bench-graphs build dist clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
@@ -73,6 +73,9 @@ bench: build
 bench-programs: build $(if $(ENVIRONMENT),.venv/.bench-installed)
 	$(PYTHON) -m bench.programs $(ARGS)
 
+bench-graphs: build
+	$(PYTHON) -m bench.programs.graph_training $(ARGS)
+
 # egg_info writes the entry point through which torch.compile finds backend="bten".
 build: $(ENVIRONMENT)
 	$(PYTHON) setup.py --quiet egg_info build_ext --inplace
@@ -89,7 +92,7 @@ clean:
 	touch $@
 
 .venv/.bench-installed: .venv/.installed
-	.venv/bin/python -m pip install --quiet -c requirements.txt torch_geometric transformers
+	.venv/bin/python -m pip install --quiet -c requirements.txt transformers
 	touch $@
 
 .venv-paddle/.installed:

@@ -14,7 +14,7 @@ check() (
   git clone -q "$checkout" source
   python3 -m venv env
   PATH=$PWD/env/bin:$PATH
-  grep -v ^torch source/requirements.txt | pip install -q "$torch" -r /dev/stdin
+  grep -v ^torch== source/requirements.txt | pip install -q "$torch" -r /dev/stdin
   case $route in
     wheel | sdist)
       python -m build -q --no-isolation "--$route" --outdir dist source

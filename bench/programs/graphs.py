@@ -1,5 +1,6 @@
 """Graph learning with torch_geometric."""
 
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -55,8 +56,8 @@ def link_prediction() -> Step:
     return training(model, torch.optim.Adam(model.parameters(), lr=0.01), loss)
 
 
-def _node_classification(model: Any) -> Step:
-    x, edge_index = _graph(*SMALL)
+def _node_classification(model: Any, size: tuple[int, int] = SMALL) -> Step:
+    x, edge_index = _graph(*size)
     labels, is_training = torch.randint(CLASSES, (len(x),)), torch.rand(len(x)) < 0.5
     return training(
         model,
@@ -71,6 +72,48 @@ def gcn() -> Step:
 
 def graphsage() -> Step:
     return _node_classification(gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5))
+
+
+def graphsage_max() -> Step:
+    model = gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5, aggr="max")
+    return _node_classification(model)
+
+
+def gat() -> Step:
+    first, last = gnn.GATConv(FEATURES, HIDDEN // 4, heads=4), gnn.GATConv(HIDDEN, CLASSES)
+    layers = [(first, "x, edges -> x"), torch.nn.ELU(), torch.nn.Dropout(), (last, "x, edges -> x")]
+    return _node_classification(gnn.Sequential("x, edges", layers))
+
+
+def _mini_batch(graphs: int, nodes: int, edges: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Features, edges, each node's graph and each graph's label. The sizes are those of a graph."""
+    first_nodes = torch.arange(graphs).repeat_interleave(edges // 2) * nodes
+    pairs = first_nodes + torch.randint(nodes, (2, len(first_nodes)))
+    return (
+        torch.randn(graphs * nodes, HIDDEN),
+        utils.to_undirected(pairs, num_nodes=graphs * nodes),
+        torch.arange(graphs).repeat_interleave(nodes),
+        torch.randint(CLASSES, (graphs,)),
+    )
+
+
+def gin() -> Step:
+    batches = cycle([_mini_batch(graphs=128, nodes=40, edges=400) for _ in range(8)])
+    model = torch.nn.ModuleList([gnn.GIN(HIDDEN, HIDDEN, 3), torch.nn.Linear(HIDDEN, CLASSES)])
+
+    def loss() -> Tensor:
+        x, edge_index, graph_of, labels = next(batches)
+        # As from a loader, the edges are in new memory, so nothing about them is remembered.
+        nodes = model[0](x, edge_index.clone())
+        return cross_entropy(model[1](gnn.global_add_pool(nodes, graph_of.clone())), labels)
+
+    return training(model, torch.optim.Adam(model.parameters(), lr=0.001), loss)
+
+
+def gcn_of_20_edges_a_node() -> Step:
+    return _node_classification(
+        gnn.GCN(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5), (25_000, 500_000)
+    )
 
 
 PROGRAMS = (

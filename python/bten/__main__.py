@@ -130,9 +130,18 @@ def _routing(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _enable_pyg_if_asked(options: argparse.Namespace) -> None:
+    if options.pyg:
+        try:
+            bten.pyg.enable(devices=options.devices or "cpu")
+        except ImportError as error:
+            raise UsageError(f"--pyg: {error}") from None
+
+
 def _run(options: argparse.Namespace) -> int:
     program = _program(options)
     with _blaming_arguments():
+        _enable_pyg_if_asked(options)
         bten.enable(**_routing(options))
     return program.run()
 
@@ -153,6 +162,7 @@ def _audit(options: argparse.Namespace) -> int:
     with ExitStack() as running:
         running.callback(outlet.close)
         with _blaming_arguments():
+            _enable_pyg_if_asked(options)
             auditor = running.enter_context(auditing(routing_of(**_routing(options)), options.save))
         last_words = LastWords(lambda: publish(auditor.report_so_far(), outlet, options.json))
         if options.ends_process:
@@ -182,6 +192,7 @@ def _replay(options: argparse.Namespace) -> int:
 def _add_program_arguments(command: argparse.ArgumentParser) -> None:
     for flag, (_, meaning) in _ROUTING_FLAGS.items():
         command.add_argument(flag, action="append", metavar="A,B", help=meaning)
+    command.add_argument("--pyg", action="store_true", help="fuse torch_geometric's layers too")
     command.add_argument("-m", dest="is_module", action="store_true", help="run a module")
     command.add_argument(
         "program", nargs=argparse.REMAINDER, help="a script or module, and its own arguments"

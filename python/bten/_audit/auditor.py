@@ -22,15 +22,17 @@ from torch.utils._python_dispatch import (
 
 from bten._audit import saved_calls
 from bten._audit.aten_call import AtenCall
+from bten._audit.fused_call import FUSED, call_of
 from bten._audit.report import AuditReport, Finding
 from bten._audit.sides import outcome_of, seconds_on_each_side
 from bten._audit.source_lines import SourceFinder
 from bten._audit.verdict import compare, summary
 from bten._choices import Routing
-from bten._declarations import OVERRIDES, overload_of
+from bten._declarations import OVERRIDES, kernel_of, overload_of
 from bten._drop_in import on_standby, preferring_bten, routing_of
 from bten._dtypes import dtype_name
 from bten._names import Names
+from bten.pyg._diversion import is_diverting
 
 _MOST_SAVED = 10
 # A verdict changes settings of the whole process and puts them back, so audits take turns.
@@ -48,6 +50,11 @@ _WRAPPERS = frozenset(
         *("rsub", "floor_divide", "dot", "vdot"),
     )
 )
+# bten.pyg calls these by bten's own names, and they are compared as the aten calls that they equal.
+_ATEN_TWINS = {
+    kernel_of(name): overload_of(torch.ops.aten, name)
+    for name in ("index_select", "index_add_", "index_reduce")
+}
 # torch hides these from a mode's calls, which would spoil kernels that make such views inside.
 _LAZY_VIEWS = (
     DispatchKeySet(DispatchKey.Conjugate)
@@ -90,7 +97,7 @@ class Auditor(TorchDispatchMode):
         self.report = AuditReport()
         self.own_seconds = 0.0
         self._started = time.perf_counter()
-        self._operator_of = {
+        self._operator_of = FUSED | {
             overload_of(torch.ops.aten, overload): operator
             for operator in routing.operators
             for overload in OVERRIDES[operator]
@@ -116,7 +123,7 @@ class Auditor(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        call = AtenCall(func, args, kwargs or {})
+        call = call_of(func, args, kwargs or {})
         if not isinstance(func, OpOverload):
             return call()
         if any(kind is not Tensor for kind in types):
@@ -133,11 +140,13 @@ class Auditor(TorchDispatchMode):
     def _run(self, call: AtenCall) -> Any:
         started = time.perf_counter()
         self._sources.note_call(call.args)
-        operator, key = self._operator_of.get(call.op), _composite_key(call.op)
+        twin_op = _ATEN_TWINS.get(call.op) if is_diverting() else None
+        twin = AtenCall(twin_op, call.args, call.kwargs) if twin_op else call
+        operator, key = self._operator_of.get(twin.op), _composite_key(call.op)
         is_covered = (operator or key) and self._covers(call.tensors)
         self.own_seconds += time.perf_counter() - started
         if is_covered and operator:
-            return self._run_audited(operator, call)
+            return self._run_audited(operator, twin, call)
         if is_covered and key:
             with self:
                 return call.op._op_dk(key, *call.args, **call.kwargs)
@@ -147,13 +156,13 @@ class Auditor(TorchDispatchMode):
         devices = {tensor.device.type for tensor in tensors}
         return bool(devices) and devices <= self._devices and all(map(_is_plain, tensors))
 
-    def _run_audited(self, operator: str, call: AtenCall) -> Any:
+    def _run_audited(self, operator: str, twin: AtenCall, call: AtenCall) -> Any:
         """The shadows run first, while an in-place call's inputs are as the program left them."""
         _finish_queued_work(call)
         started = time.perf_counter()
         try:
             with preferring_bten(False):
-                compared = self._compare_sides(operator, call)
+                compared = self._compare_sides(operator, twin)
         finally:
             self.own_seconds += time.perf_counter() - started
         if not compared:
@@ -231,6 +240,7 @@ def audit(
 ) -> Iterator[AuditReport]:
     """Compare aten and bten on each call that `enable` would reroute in this thread's block.
 
+    Calls of the fused graph operators are compared too, with their unfused formulas.
     The comparison runs on copies. The program gets the results that it would get without the
     audit: aten's, or bten's if that is enabled, in which case only enabled operators are compared.
     `only`, `exclude` and `devices` are as for `enable`. The inputs of the first ten mismatches go

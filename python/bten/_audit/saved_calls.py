@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from bten._audit.aten_call import AtenCall, name_of
+from bten._audit.fused_call import FUSED, call_of
 from bten._audit.verdict import summary
 from bten._declarations import OVERRIDES, overload_of
 
@@ -55,8 +56,10 @@ def load(path: str | os.PathLike[str]) -> AtenCall:
         raise ValueError(f"{path} has format {version}; this bten reads format {_FORMAT_VERSION}")
     if not (isinstance(op, str) and isinstance(args, tuple | list) and isinstance(kwargs, dict)):
         raise ValueError(f"cannot load {path}: {_NOT_A_CALL}")
-    if not any(op in overloads for overloads in OVERRIDES.values()):
+    is_fused = op in FUSED.values()
+    if not is_fused and not any(op in overloads for overloads in OVERRIDES.values()):
         raise ValueError(f"{path} holds a call of {op}, which bten does not reroute")
     if name := kwargs.get("memory_format"):
         kwargs["memory_format"] = _MEMORY_FORMATS.get(str(name), name)
-    return AtenCall(overload_of(torch.ops.aten, op), tuple(args), kwargs)
+    namespace = torch.ops.bten if is_fused else torch.ops.aten
+    return call_of(overload_of(namespace, op), tuple(args), kwargs)

@@ -2,12 +2,13 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from bten._audit.aten_call import AtenCall
+from bten._audit.fused_call import FusedCall
 from bten._check.call import tensors_in
 from bten._check.measure import seconds_of
 from bten._drop_in import preferring_bten
@@ -25,8 +26,12 @@ class Outcome:
     reached_bten: bool
 
 
+def _shadow(call: AtenCall, on_bten: bool) -> AtenCall:
+    return replace(call, as_formula=not on_bten) if isinstance(call, FusedCall) else call.shadow()
+
+
 def outcome_of(call: AtenCall, on_bten: bool) -> Outcome:
-    shadow, results, error = call.shadow(), [], None
+    shadow, results, error = _shadow(call, on_bten), [], None
     before = untyped_ops._rerouted_calls()
     with preferring_bten(on_bten):
         try:
@@ -34,7 +39,8 @@ def outcome_of(call: AtenCall, on_bten: bool) -> Outcome:
             results = shadow.written or tensors_in(returned)
         except Exception as raised:
             error = raised.with_traceback(None)  # whose frames would keep the shadow alive
-    return Outcome(results, error, untyped_ops._rerouted_calls() > before)
+    is_fused = on_bten and isinstance(call, FusedCall)
+    return Outcome(results, error, is_fused or untyped_ops._rerouted_calls() > before)
 
 
 def seconds_on_each_side(
@@ -48,7 +54,7 @@ def seconds_on_each_side(
     deadline = time.perf_counter() + _ENOUGH_SECONDS
     for _ in range(_MOST_ROUNDS):
         for on_bten in (bten_first, not bten_first):
-            shadow = call.shadow()
+            shadow = _shadow(call, on_bten)
             with preferring_bten(on_bten):
                 best[on_bten] = min(best[on_bten], seconds_of(shadow, device))
             del shadow

@@ -59,7 +59,8 @@ def _current_source() -> Source:
     while frame:
         file = frame.f_code.co_filename
         if not file.startswith(_FRAMEWORK):
-            if not file.startswith(_LIBRARIES):
+            # torch_geometric writes each layer's `propagate` to a temporary file.
+            if not (file.startswith(_LIBRARIES) or "CollectArgs" in frame.f_globals):
                 return Source(_line_of(frame), library_line)
             library_line = library_line or _line_of(frame)
         frame = frame.f_back

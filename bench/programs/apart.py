@@ -1,0 +1,107 @@
+"""Runs each side of a program in a process of its own, so that no two share a heap."""
+
+import ctypes
+import multiprocessing
+import pickle
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .program import Step
+
+_MIN_ROUNDS = 3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+Setup = Sequence[Callable[[], object]]  # what a side calls before it builds its program
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks, whose pages would fault again at every step."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def _results(step: Step) -> Sequence[Tensor]:
+    return step()
+
+
+def _seconds(step: Step) -> float:
+    started = time.perf_counter()
+    step()
+    return time.perf_counter() - started
+
+
+def _peak_mib() -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def _growth_mib(step: Step) -> float:
+    """Over two steps, so that what the first one keeps is counted."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _peak_mib()
+    step()
+    step()
+    return _peak_mib() - before
+
+
+def _serve(connection: Connection, build: Callable[[], Step], setup: Setup, threads: int) -> None:
+    torch.set_num_threads(threads)
+    for prepare in setup:
+        prepare()
+    torch.manual_seed(0)
+    step = build()
+    while True:
+        connection.send_bytes(pickle.dumps(connection.recv()(step)))
+
+
+@contextmanager
+def _worker(build: Callable[[], Step], setup: Setup, threads: int) -> Iterator[Callable[..., Any]]:
+    """Yield a function that has the worker apply its argument to the program's step."""
+    ours, theirs = multiprocessing.Pipe()
+    context = multiprocessing.get_context("fork")
+    process = context.Process(target=_serve, args=(theirs, build, setup, threads))
+    process.start()
+    theirs.close()
+
+    def ask(question: Callable[[Step], object]) -> Any:
+        ours.send(question)
+        return ours.recv()
+
+    try:
+        yield ask
+    finally:
+        process.kill()
+        process.join()
+
+
+def race(
+    build: Callable[[], Step], setups: Sequence[Setup], threads: int, budget: float
+) -> tuple[list[Sequence[Tensor]], list[float]]:
+    """Return each side's first results, and its median seconds over later steps taken in turns.
+
+    The workers are forked, so the caller must not have started torch's threads.
+    """
+    with ExitStack() as stack:
+        workers = [stack.enter_context(_worker(build, setup, threads)) for setup in setups]
+        results = [ask(_results) for ask in workers]
+        rounds: list[list[float]] = []
+        deadline = time.perf_counter() + budget
+        while len(rounds) < _MIN_ROUNDS or time.perf_counter() < deadline:
+            rounds.append([ask(_seconds) for ask in workers])
+    return results, [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def peak_growth(build: Callable[[], Step], setup: Setup, threads: int) -> float:
+    """Return how many MiB the program's steps add to the resident memory of its model and data."""
+    with _worker(build, setup, threads) as ask:
+        return float(ask(_growth_mib))
