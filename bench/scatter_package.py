@@ -71,7 +71,7 @@ def _small_calls() -> Iterator[tuple[str, dict[str, Any], bool]]:
 def _disagreement(real: ModuleType, name: str, operands: dict[str, Any], train: bool) -> str | None:
     def results(package: ModuleType) -> list[Tensor]:
         copies = {key: x.clone() if isinstance(x, Tensor) else x for key, x in operands.items()}
-        # Where `out` wins, the real segment_max_coo gives a position left over from another segment.
+        # Where `out` wins, the real segment_max_coo gives another segment's position.
         has_stale_positions = "out" in operands and name.endswith("coo")
         return _results(package, name, copies, train)[: 1 if has_stale_positions else None]
 

@@ -49,7 +49,7 @@ class _MessagePassing(nn.Module):
 
 
 def _classification(model: nn.Module, backend: str | None, labels: Tensor, *inputs: Tensor) -> Step:
-    forward = torch.compile(model, backend=backend) if backend else model
+    forward = torch.compile(model, backend=backend, fullgraph=True) if backend else model
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     return training(model, optimizer, lambda: cross_entropy(forward(*inputs), labels))
 

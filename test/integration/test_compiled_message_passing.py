@@ -1,4 +1,4 @@
-"""backend="bten" fuses message passing. Most tests stop at the traced graphs, which run as they are."""
+"""backend="bten" fuses message passing. Most tests run the traced graphs as they are."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -175,7 +175,6 @@ AGGREGATIONS = {
     "index_put": lambda x, i, j, w: x.index_put((j,), x[i], accumulate=True),
     "negative": lambda x, i, j, w: x.index_put([j - 3], x[i - 4], True),
     "int32": lambda x, i, j, w: _total(x, j.int(), x[i.int() - 2]),
-    "vector": lambda x, i, j, w: x[:, 0].scatter_add(0, j, x[:, 1][i] * w),
     "bipartite": lambda x, i, j, w: _total(x[:3], j % 3, x[i]),
     "aten": lambda x, i, j, w: torch.ops.aten.index_add(x, 0, j, torch.ops.aten.index(x, [i])),
     "widened": lambda x, i, j, w: _total(x, j, x.detach().float()[i] * w[:, None]),
@@ -270,17 +269,18 @@ LEFT_ALONE = {
     "stores": lambda x, i, j, w: x.index_put([torch.arange(NODES).flip(0)], x[i[:NODES]]),
     "broadcast_row": lambda x, i, j, w: x.index_put([j], x[i[:1]], accumulate=True),
     "longer_source": lambda x, i, j, w: x.scatter_add(0, _spread(j[:20]), x.detach()[i]),
-    "fewer_columns": lambda x, i, j, w: x.scatter_add(0, _spread(j, 2), x.gather(0, _spread(i, 2))),
+    "fewer_columns": lambda x, i, j, w: x.scatter_add(0, _spread(j, 5), x.gather(0, _spread(i, 5))),
     "elementwise_index": lambda x, i, j, w: x.scatter_add(0, x[j].argsort(1), x[i]),
     "mask": lambda x, i, j, w: x.index_add(0, j, torch.where(w[:, None] > 0, x[i], 0)),
     "feature_weight": lambda x, i, j, w: _total(x, j, x[i] * x[0]),
     "narrowed": lambda x, i, j, w: _total(x, j, x[i].float().double()),
     "product": lambda x, i, j, w: x.index_reduce(0, j, x[i], "prod"),
     "padding": lambda x, i, j, w: _total(x, j, embedding(i, x, padding_idx=2)),
+    "short_rows": lambda x, i, j, w: x[:, 0].scatter_add(0, j, x[:, 1][i] * w),
     "few_rows": lambda x, i, j, w: x.index_add(0, j[:2], x[i[:2]]),
     "other_dimension": lambda x, i, j, w: (x[i] * x[j]).sum(0),
     "integers": lambda x, i, j, w: _total(x, j, x.long()[i]),
-    "vmap": lambda x, i, j, w: torch.vmap(lambda v: v.index_add(0, j, v[i]), 1)(x).contiguous(),
+    "vmap": lambda x, i, j, w: torch.vmap(lambda v: v.index_add(0, j, v[i]))(x.repeat(2, 1, 1)),
 }
 
 
@@ -289,12 +289,26 @@ def test_leaves_what_only_looks_the_same(program):
     assert not _check(program).fused()
 
 
-def test_leaves_a_table_that_backward_would_find_overwritten():
-    def program(x, i, j, w):
-        out = _total(x, j, x[i] * w[:, None])
-        x.mul_(2)
-        return out
+def _writes_the_table(x, i, j, w):
+    out = _total(x, j, x[i] * w[:, None])
+    x.mul_(2)
+    return out
 
+
+def _copies_the_table(x, i, j, w):
+    out = _total(x, j, x.clone().index_select(0, i) * w[:, None])
+    x.mul_(3)
+    return out
+
+
+def _copies_the_index(x, i, j, w):
+    out = _total(x, j, x.index_select(0, i.clone()) * w[:, None])
+    i.zero_()
+    return out
+
+
+@pytest.mark.parametrize("program", [_writes_the_table, _copies_the_table, _copies_the_index])
+def test_leaves_an_input_that_backward_would_find_overwritten(program):
     def operands():
         x, *rest = _graph()
         return x.detach(), *rest
@@ -325,17 +339,23 @@ def test_sees_writes_in_inference_mode(inside):
 def test_narrow_features_and_wide_weights_multiply_in_the_wide_type():
     def program(x, i, j, w):
         with torch.autocast("cpu"):
-            hidden = x @ x[:WIDTH]
+            hidden = x @ x.t() @ x
             return _total(x, j, hidden[i] * w[:, None])
 
     def operands():
-        x, *rest = _graph(dtype=torch.float32)
+        x, *rest = _graph(width=8, dtype=torch.float32)
         return x.detach(), *rest
 
     assert "gather_reduce" in _check(program, operands).fused()
 
 
-@pytest.mark.parametrize("name", ["statement", "negative", "mean_with_base", "attention"])
+def _in_full_suite(*arguments):
+    return pytest.param(*arguments, marks=pytest.mark.full)
+
+
+@pytest.mark.parametrize(
+    "name", ["statement", *map(_in_full_suite, ("negative", "mean_with_base", "attention"))]
+)
 @dynamo_config.patch(error_on_recompile=True)
 def test_one_graph_serves_any_size(name):
     program = {
@@ -370,7 +390,12 @@ def test_refuses_the_indices_that_eager_refuses(program, bad):
 
 @pytest.mark.parametrize(
     ("layer", "options"),
-    [("GCNConv", {}), ("SAGEConv", {}), ("SAGEConv", {"aggr": "max"}), ("GraphConv", {})],
+    [
+        ("SAGEConv", {}),
+        _in_full_suite("SAGEConv", {"aggr": "max"}),
+        _in_full_suite("GCNConv", {}),
+        _in_full_suite("GraphConv", {}),
+    ],
 )
 @dynamo_config.patch(capture_dynamic_output_shape_ops=True)
 def test_torch_geometric_layers(layer, options):
@@ -402,3 +427,20 @@ def test_a_compiled_training_step_allocates_no_messages():
     assert_close(_results(compiled, operands), _results(program, operands))
     assert bten_operators_called(lambda: compiled(*operands)) >= FUSED
     assert largest_allocation(lambda: _results(compiled, operands)) < edges * width
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_training", [False, True])
+def test_inductor_compiles_the_rewritten_graphs(is_training):
+    """Its own passes drop copies and reuse buffers, which the traced graphs do not show."""
+    names = "negative", "statement", "batched", "changed_meanwhile", "changed_afterwards"
+    names += "index_changed", "changed_in_a_list", "mean_with_base", "amax_into_base"
+
+    def program(*operands):
+        return [AGGREGATIONS[name](*operands) for name in names], _attention(*operands)
+
+    def operands():
+        return [x if is_training else x.detach() for x in _graph()]
+
+    compiled = torch.compile(program, backend="bten", fullgraph=True)
+    assert_close(_results(compiled, operands()), _results(program, operands()))

@@ -79,7 +79,7 @@ def test_swaps_forward_and_backward_for_any_size(program, forward, backward):
     assert bten_operators_called(lambda: compiled(*operands)) == forward
 
 
-def test_leaves_alone_what_inductor_fuses_or_bten_lacks():
+def test_leaves_alone_what_inductor_fuses():
     def program(x, y, index, mask):
         filled = x.clone()
         filled[mask] = 2.0
@@ -88,13 +88,25 @@ def test_leaves_alone_what_inductor_fuses_or_bten_lacks():
             x.masked_fill(mask, 0).exp().sum(),
             x[index] + y,
             x.index_put([index[:3]], y[:3]),
-            x.scatter_reduce(0, index.unsqueeze(1), y, "amax"),
-            x.scatter_reduce(0, index.unsqueeze(1), y, "sum", include_self=False),
         )
 
     compiled, operands = _compiled(program), _operands()
     assert_close(compiled(*operands), program(*operands))
     assert bten_operators_called(lambda: compiled(*operands)) == set()
+
+
+def test_swaps_the_other_reductions():
+    def program(x, y, index, mask):
+        spread = index.unsqueeze(1).expand_as(y)
+        return (
+            x.scatter_reduce(0, spread, y, "amax"),
+            x.scatter_reduce(0, spread, y, "sum", include_self=False),
+            x.index_reduce(0, index, y, "mean"),
+        )
+
+    compiled, operands = _compiled(program), _operands()
+    assert_close(compiled(*operands), program(*operands))
+    assert bten_operators_called(lambda: compiled(*operands)) == {"scatter_reduce", "index_reduce"}
 
 
 def test_leaves_other_devices_to_inductor():

@@ -147,4 +147,10 @@ class Writes:
         return _storage(node) in self._written
 
     def reach_input(self, node: Node) -> bool:
-        return self.reach(node) and _storage(node) in self._inputs
+        """Whether it is a written input, or comes from that alone and so may be a mere copy."""
+        while not (self.reach(node) and _storage(node) in self._inputs):
+            sources = list(filter(is_plain, node.all_input_nodes))
+            if len(sources) != 1:
+                return False
+            (node,) = sources
+        return True

@@ -33,6 +33,8 @@ from bten._inductor.patterns import (
 )
 from bten._ops import untyped_ops
 
+_FEWEST_ROW_BYTES = 32
+
 
 def _is_in_place(call: Node) -> bool:
     return name_of(call).endswith("_")
@@ -52,11 +54,18 @@ def _copies_unused_rows(messages: Messages, dtype: torch.dtype) -> bool:
     return not is_ready and guard_or_false(messages.count < table.size(messages.dim))
 
 
+def _has_short_rows(messages: Messages) -> bool:
+    """To group the edges would cost more than to write such messages out."""
+    sizes = (size for dim, size in enumerate(messages.value.shape) if dim != messages.dim)
+    return guard_or_false(math.prod(sizes) * messages.value.element_size() < _FEWEST_ROW_BYTES)
+
+
 def _can_replace(found: Match, writes: Writes) -> bool:
     result = value(found.call)
     return (
         run_in_one_mode(min(found.nodes), found.call)
         and (_is_in_place(found.call) or result.is_contiguous())
+        and not all(map(_has_short_rows, found.sources))
         and not any(_copies_unused_rows(messages, result.dtype) for messages in found.sources)
         # Inductor drops the copy of an input, and backward would find the input overwritten.
         and not (result.requires_grad and any(writes.reach_input(o.node) for o in _operands(found)))
