@@ -115,8 +115,9 @@ struct PairDotPlan {
   int64_t span;
   RowArray a, b;
   IndexArray a_rows, b_rows;
-  char* out;  // contiguous
-  Ties ties;  // `a` is the source
+  char* out;          // contiguous
+  Ties ties;          // `a` is the source
+  IndexArray places;  // optional, and a permutation: the results of e go to out[places[e]]
 };
 
 template <class T>

@@ -114,3 +114,26 @@ else:
 
 def test_a_known_graph_survives_a_fork_and_the_exit():
     assert child.output_of("-c", _FORK_AND_EXIT) == "0 [250.0, 250.0, 250.0, 250.0]\n"
+
+
+def test_weights_that_stay_the_same_are_remembered_but_never_stale():
+    edges, weight = _edges(), torch.arange(EDGES).float() % 5
+    for turn in range(12):
+        if turn % 4 == 3:
+            weight.numpy()[-turn] += 1
+        given = weight.view(torch.int32) % 3 if turn == 10 else weight
+        want = torch.zeros_like(X).index_add_(0, edges[1], X[edges[0]] * given[:, None])
+        assert torch.equal(bten.gather_reduce(X, *edges, NODES, given), want)
+
+
+def test_dot_products_of_a_repeated_graph_keep_their_order_and_bits():
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(2100, 2, 64, generator=generator)
+    i, j = torch.randint(len(x), (2, 9000), generator=generator)
+    first = bten.gather_dot(x, i, x, j)
+    torch.testing.assert_close(first, (x[i] * x[j]).sum(-1))
+    assert torch.equal(bten.gather_dot(x, i, x, j), first)
+    i.numpy()[-1], j.numpy()[-1] = i[0], j[0]
+    first[-1] = first[0]
+    for _ in range(2):
+        assert torch.equal(bten.gather_dot(x, i, x, j), first)

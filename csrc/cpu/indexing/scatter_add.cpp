@@ -79,22 +79,17 @@ void add_in_place(char* table, const IndexPlan& plan, const Loop<2>& row, Contex
 template <class T>
 void add_integers(const IndexPlan& plan, const Loop<2>& row, Context& context) {
   const int64_t bytes = plan.table_bytes, added = plan.entries * row.count() * int64_t{sizeof(T)};
-  const bool is_small = plan.table_is_dense && bytes <= kCachedTableBytes;
-  const int threads = is_small ? threads_for(cost_of(plan), added / bytes / 2) : 1;
+  const int threads = private_table_threads(plan, added);
   if (threads <= scatter_threads(plan, context)) {
     return add_in_place<T, T>(plan.table, plan, row, context);
   }
-  const int64_t pitch = divide_up(bytes, kCacheLine) * kCacheLine + kCacheLine;
-  char* tables = context.scratch(threads * pitch);
-  std::atomic<bool> bad = false;
-  parallel_tasks(threads, [&](int part) {
-    ScatterPartition partition(plan, row, 0, 1);
-    partition.take_entries(part, threads);
-    std::memset(tables + part * pitch, 0, bytes);
-    if (!add_partition<T, T>(tables + part * pitch, partition)) bad = true;
-  });
-  if (bad) check_indices(plan, context);
-  for (int part = 0; part < threads; ++part) RunAdd<T>{bytes}(plan.table, tables + part * pitch);
+  scatter_into_private_tables(
+      plan, row, threads, context,
+      [&](char* table, ScatterPartition& partition) {
+        std::memset(table, 0, bytes);
+        return add_partition<T, T>(table, partition);
+      },
+      [&](const char* table) { RunAdd<T>{bytes}(plan.table, table); });
 }
 
 // Adds into a float32 copy of the whole table.

@@ -94,4 +94,27 @@ void partition_scatter(const IndexPlan& plan, const Loop<2>& row, Context& conte
   if (bad) safeguard.undo_and_raise();
 }
 
+// How many threads could each fill a table of their own with a share of `scattered_bytes`.
+inline int private_table_threads(const IndexPlan& plan, int64_t scattered_bytes) {
+  const bool is_small = plan.table_is_dense && plan.table_bytes <= kCachedTableBytes;
+  return is_small ? threads_for(cost_of(plan), scattered_bytes / plan.table_bytes / 2) : 1;
+}
+
+// Calls fill(its table, its stretch of the entries) on each thread, and then merge(table) for each
+// of those tables in order. `fill` returns what `for_each_row` does.
+template <class Fill, class Merge>
+void scatter_into_private_tables(const IndexPlan& plan, const Loop<2>& row, int threads,
+                                 Context& context, const Fill& fill, const Merge& merge) {
+  const int64_t pitch = divide_up(plan.table_bytes, kCacheLine) * kCacheLine + kCacheLine;
+  char* tables = context.scratch(threads * pitch);
+  std::atomic<bool> bad = false;
+  parallel_tasks(threads, [&](int part) {
+    ScatterPartition partition(plan, row, 0, 1);
+    partition.take_entries(part, threads);
+    if (!fill(tables + part * pitch, partition)) bad = true;
+  });
+  if (bad) check_indices(plan, context);
+  for (int part = 0; part < threads; ++part) merge(tables + part * pitch);
+}
+
 }  // namespace bten::cpu::BTEN_ISA

@@ -31,6 +31,24 @@ struct KeepExtreme {
   BTEN_INLINE void vector(char* to, const char* from) const { keep(vector_keys, to, from); }
 };
 
+// The same for one float, by the processor's own comparison, which is several times quicker.
+template <class T, Combine Which>
+struct KeepFloat {
+  static constexpr int64_t kBytes = sizeof(T);
+  static constexpr int64_t span() { return 1; }
+
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    const T old = load<T>(to), next = load<T>(from);
+    if (next != next) [[unlikely]] {
+      if (old == old) store(to, next);
+    } else if constexpr (Which == Combine::Max) {
+      store(to, next > old ? next : old);
+    } else {
+      store(to, next < old ? next : old);
+    }
+  }
+};
+
 template <class T>
 struct Multiply {
   static constexpr int64_t kBytes = sizeof(T);
@@ -85,16 +103,42 @@ void combine_rows(const IndexPlan& plan, RowCombiner combiner, Context& context)
   });
 }
 
+// Threads that cannot divide a small table each take a stretch of the entries into a copy of it.
+// The copies are then combined in order, so the first of equals still stays.
+template <class Combiner>
+void keep_elements(const IndexPlan& plan, Combiner combiner, Context& context) {
+  const int threads = private_table_threads(plan, plan.entries * Combiner::kBytes);
+  if (threads <= scatter_threads(plan, context)) {
+    return partition_scatter(plan, plan.inner, context, [&](ScatterPartition& partition) {
+      return partition.for_each_row(plan.table, combiner);
+    });
+  }
+  const int64_t bytes = plan.table_bytes;
+  scatter_into_private_tables(
+      plan, plan.inner, threads, context,
+      [&](char* table, ScatterPartition& partition) {
+        std::memcpy(table, plan.table, bytes);
+        return partition.for_each_row(table, combiner);
+      },
+      [&](const char* table) {
+        for (int64_t at = 0; at < bytes; at += Combiner::kBytes)
+          combiner(plan.table + at, table + at);
+      });
+}
+
 void keep_extremes(const IndexPlan& plan, Context& context) {
   const Ordering ordering = ordering_of(plan.dtype, plan.combine == Combine::Min);
   with_keys(plan.dtype, [&]<class K, Coding How>(K, std::integral_constant<Coding, How>) {
     using Combiner = KeepExtreme<K, How>;
-    if constexpr (sizeof(K) >= 4) {
+    if constexpr (sizeof(K) >= 4 && How == Coding::Float) {
+      using T = std::conditional_t<sizeof(K) == 4, float, double>;
       if (plan.inner.rank == 0) {
-        return partition_scatter(plan, plan.inner, context, [&](ScatterPartition& partition) {
-          return partition.for_each_row(plan.table, Combiner(ordering));
-        });
+        return plan.combine == Combine::Max
+                   ? keep_elements(plan, KeepFloat<T, Combine::Max>{}, context)
+                   : keep_elements(plan, KeepFloat<T, Combine::Min>{}, context);
       }
+    } else if constexpr (sizeof(K) >= 4) {
+      if (plan.inner.rank == 0) return keep_elements(plan, Combiner(ordering), context);
     }
     combine_rows(plan, {combine_row<Combiner>, ordering}, context);
   });

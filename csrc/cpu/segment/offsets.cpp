@@ -1,5 +1,6 @@
-// Checks indices and offsets, and turns offsets into an index.
+// Reads and checks indices and offsets, and turns offsets into an index.
 #include "cpu/kernels.h"
+#include "cpu/segment/entry_block.h"
 #include "cpu/vec/simd.h"
 
 namespace bten::cpu::BTEN_ISA {
@@ -32,6 +33,26 @@ bool are_rising(IndexArray values, int64_t begin, int64_t end) {
 
 }  // namespace
 
+void EntryBlock::list(IndexArray array, int64_t first, int64_t count, int64_t end) {
+  using Wide = Vec<int64_t>;
+  const int64_t real = std::min(count + kMostAhead, end - first);
+  int64_t i = 0;
+  if (array.data != nullptr && array.width == 4) {
+    for (; i + kLanes<Wide> <= real; i += kLanes<Wide>) {
+      store(at + i,
+            convert<int64_t>(load<Vec<int32_t, kLanes<Wide>>>(array.data + (first + i) * 4)));
+    }
+  } else if (array.data != nullptr) {
+    std::memcpy(at, array.data + first * 8, (i = real) * 8);
+  } else {
+    Wide numbers;
+    for (int lane = 0; lane < kLanes<Wide>; ++lane) numbers[lane] = first + lane;
+    for (; i + kLanes<Wide> <= real; i += kLanes<Wide>) store(at + i, numbers + i);
+  }
+  for (; i < real; ++i) at[i] = array[first + i];
+  std::fill(at + real, at + count + kMostAhead, at[0]);
+}
+
 void check_indices(const IndexCheckPlan& plan, Context& context) {
   const IndexArray values = plan.values;
   std::atomic<bool> bad = false;
@@ -53,7 +74,10 @@ void check_indices(const IndexCheckPlan& plan, Context& context) {
 
 void segment_ids(const SegmentIdsPlan& plan, Context&) {
   const auto fill = [ids = plan.ids](int64_t begin, int64_t end, int64_t id) {
-    for (int64_t i = begin; i < end; ++i) ids.set(i, id);
+    if (ids.width == 8)
+      return void(std::fill_n(reinterpret_cast<int64_t*>(ids.data) + begin, end - begin, id));
+    std::fill_n(reinterpret_cast<int32_t*>(ids.data) + begin, end - begin,
+                static_cast<int32_t>(id));
   };
   fill(0, plan.offsets[0], plan.segments);
   fill(plan.offsets[plan.segments], plan.count, plan.segments);

@@ -1,5 +1,6 @@
 // A dot product for each edge. Floats add in the lanes of 64 bytes, whatever the registers hold.
 #include "cpu/kernels.h"
+#include "cpu/segment/entry_block.h"
 #include "cpu/segment/strip.h"
 
 namespace bten::cpu::BTEN_ISA {
@@ -78,36 +79,48 @@ BTEN_INLINE auto dot_in_order(const Pair<T, Tied>& pair, int64_t span) {
   return total;
 }
 
-template <class T, int Width, bool Tied>
+// `Span` is that of a plan with one head, where the compiler is to know it, and otherwise 0.
+template <class T, int Width, bool Tied, int Span = 0>
 void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
   constexpr int64_t kMostPrefetched = 1024;  // the hardware follows a longer row by itself
   const PairDotPlan plan = given;
-  const int64_t head_bytes = plan.span * sizeof(T);
-  const int64_t prefetched = std::min(plan.heads * head_bytes, kMostPrefetched);
-  const int64_t ahead = std::clamp<int64_t>(2048 / prefetched, 4, 24);
-  auto* out = plan.out + begin * plan.heads * sizeof(DotResult<T>);
-  for (int64_t e = begin; e < end; ++e) {
-    if (e + ahead < end) {
-      const char *a = plan.a[plan.a_rows[e + ahead]], *b = plan.b[plan.b_rows[e + ahead]];
-      for (int64_t at = 0; at < prefetched; at += kCacheLine) {
-        __builtin_prefetch(a + at), __builtin_prefetch(b + at);
-      }
-      __builtin_prefetch(a + prefetched - 1), __builtin_prefetch(b + prefetched - 1);
-    }
-    const int64_t i = plan.a_rows[e], j = plan.b_rows[e];
-    for (int64_t head = 0; head < plan.heads; ++head, out += sizeof(DotResult<T>)) {
-      const int64_t at = head * head_bytes;
-      Pair<T, Tied> pair{plan.a[i] + at, plan.b[j] + at};
-      if constexpr (Tied) {
-        const Ties& ties = plan.ties;
-        pair.scaled = ties.at_source[i] + at, pair.other = ties.at_target[j] + at;
-        if (!ties.scales_source) std::swap(pair.scaled, pair.other);
-        if (ties.scale.data != nullptr) pair.scale = load<T>(ties.scale[e] + head * sizeof(T));
-      }
-      if constexpr (Width == 1) {
-        Strip<DotResult<T>, 1>::write(out, dot_in_order(pair, plan.span));
-      } else {
-        Strip<T, 1>::write(out, dot_in_lanes<Width>(pair, plan.span));
+  const int64_t span = Span != 0 ? Span : plan.span, heads = Span != 0 ? 1 : plan.heads;
+  const int64_t head_bytes = span * sizeof(T), out_bytes = heads * sizeof(DotResult<T>);
+  const int64_t prefetched = std::min(heads * head_bytes, kMostPrefetched);
+  const int64_t ahead = std::clamp<int64_t>(2048 / prefetched, 4, EntryBlock::kMostAhead);
+  const auto prefetch = [&](const char* row) BTEN_LAMBDA {
+    for (int64_t at = 0; at < prefetched; at += kCacheLine) __builtin_prefetch(row + at);
+    if (prefetched > 16) __builtin_prefetch(row + prefetched - 1);
+  };
+
+  EntryBlock a_rows, b_rows, places;
+  for (; begin < end; begin += EntryBlock::kEntries) {
+    const int64_t count = std::min(EntryBlock::kEntries, end - begin);
+    a_rows.list(plan.a_rows, begin, count, end);
+    b_rows.list(plan.b_rows, begin, count, end);
+    places.list(plan.places, begin, count, end);
+    for (int64_t e = 0; e < count; ++e) {
+      prefetch(plan.a[a_rows.at[e + ahead]]);
+      prefetch(plan.b[b_rows.at[e + ahead]]);
+      if (plan.places.data != nullptr)
+        __builtin_prefetch(plan.out + places.at[e + ahead] * out_bytes);
+      const int64_t i = a_rows.at[e], j = b_rows.at[e];
+      char* out = plan.out + places.at[e] * out_bytes;
+      for (int64_t head = 0; head < heads; ++head, out += sizeof(DotResult<T>)) {
+        const int64_t at = head * head_bytes;
+        Pair<T, Tied> pair{plan.a[i] + at, plan.b[j] + at};
+        if constexpr (Tied) {
+          const Ties& ties = plan.ties;
+          pair.scaled = ties.at_source[i] + at, pair.other = ties.at_target[j] + at;
+          if (!ties.scales_source) std::swap(pair.scaled, pair.other);
+          if (ties.scale.data != nullptr)
+            pair.scale = load<T>(ties.scale[begin + e] + head * sizeof(T));
+        }
+        if constexpr (Width == 1) {
+          Strip<DotResult<T>, 1>::write(out, dot_in_order(pair, span));
+        } else {
+          Strip<T, 1>::write(out, dot_in_lanes<Width>(pair, span));
+        }
       }
     }
   }
@@ -115,15 +128,30 @@ void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
 
 using DotKernel = void (*)(const PairDotPlan&, int64_t, int64_t);
 
+// Rows so short that loops over their length would cost more than their loads.
+DotKernel short_row_kernel(int64_t span) {
+  switch (span) {
+    case 1: return dot_edges<float, 1, false, 1>;
+    case 2: return dot_edges<float, 1, false, 2>;
+    case 3: return dot_edges<float, 1, false, 3>;
+    case 4: return dot_edges<float, 4, false, 4>;
+    case 8: return dot_edges<float, 8, false, 8>;
+    case 16: return dot_edges<float, 16, false, 16>;
+    case 32: return dot_edges<float, 16, false, 32>;
+    default: return nullptr;
+  }
+}
+
 template <class T, bool Tied>
-DotKernel dot_kernel(int64_t span) {
+DotKernel dot_kernel(const PairDotPlan& plan) {
   if constexpr (kIsFloat<T>) {
     constexpr int kWidth = 64 / sizeof(Number<T>);
     if constexpr (std::is_same_v<T, float> && !Tied) {
-      if (span == 4) return dot_edges<T, 4, Tied>;
-      if (span > 4 && span <= 8) return dot_edges<T, 8, Tied>;
+      if (const DotKernel kernel = short_row_kernel(plan.span); kernel && plan.heads == 1)
+        return kernel;
+      if (plan.span >= 4 && plan.span <= 8) return dot_edges<T, 8, Tied>;
     }
-    if (span >= 4) return dot_edges<T, kWidth, Tied>;
+    if (plan.span >= 4) return dot_edges<T, kWidth, Tied>;
   }
   return dot_edges<T, 1, Tied>;
 }
@@ -133,9 +161,9 @@ DotKernel dot_kernel(int64_t span) {
 void pair_dot(const PairDotPlan& plan, Context&) {
   const DotKernel kernel = with_type(plan.dtype, [&]<class T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
-      if (plan.ties.at_source.data != nullptr) return dot_kernel<T, true>(plan.span);
+      if (plan.ties.at_source.data != nullptr) return dot_kernel<T, true>(plan);
     }
-    return dot_kernel<T, false>(plan.span);
+    return dot_kernel<T, false>(plan);
   });
   const int64_t row_bytes =
       std::max<int64_t>(plan.heads * plan.span * width_of(plan.dtype), kCacheLine);

@@ -1,6 +1,7 @@
 // The one loop behind every TileKernel.
 #pragma once
 
+#include "cpu/segment/entry_block.h"
 #include "cpu/segment/strip.h"
 #include "cpu/segment/tile_kernels.h"
 
@@ -73,9 +74,13 @@ class TileReducer {
  public:
   static void run(const SegmentPlan& plan, Range columns, Range segments) {
     const TileReducer reducer(plan, columns);
-    for (int64_t s = segments.begin, begin = plan.offsets[s]; s < segments.end; ++s) {
+    int64_t begin = plan.offsets[segments.begin];
+    Listed listed;
+    listed.first = listed.end = begin;
+    listed.last = plan.offsets[segments.end];
+    for (int64_t s = segments.begin; s < segments.end; ++s) {
       const int64_t end = plan.offsets[s + 1];
-      reducer.reduce(s, begin, end);
+      reducer.reduce(s, begin, end, listed);
       begin = end;
     }
   }
@@ -87,7 +92,14 @@ class TileReducer {
 
   static constexpr int kLines = divide_up(S * Part::kBytes, kCacheLine);
   // Enough entries to keep every line that the cache can fetch at once under way.
-  static constexpr int kAhead = std::clamp(64 / kLines / (How == Fold::Tied ? 2 : 1), 6, 32);
+  static constexpr int kAhead =
+      std::clamp(64 / kLines / (How == Fold::Tied ? 2 : 1), 6, int{EntryBlock::kMostAhead});
+
+  // The entries from `first` to `end`, of those up to `last`.
+  struct Listed {
+    EntryBlock rows, edges;
+    int64_t first, end, last;
+  };
 
   BTEN_INLINE TileReducer(const SegmentPlan& plan, Range columns)
       : plan_(plan), columns_(columns), strips_(columns, plan.span) {}
@@ -137,39 +149,50 @@ class TileReducer {
       __builtin_prefetch(2 * line < kLines ? first + line * kCacheLine
                                            : last - (kLines - line) * kCacheLine);
     }
-    if (S * N > 1) __builtin_prefetch(last);
+    if (S * Part::kBytes > 16) __builtin_prefetch(last);
   }
 
-  BTEN_INLINE void prefetch(int64_t entry) const {
-    const int64_t row = plan_.rows[entry];
+  BTEN_INLINE bool reads_edges() const {
+    return plan_.weights.data != nullptr || (How == Fold::Tied && plan_.ties.scale.data != nullptr);
+  }
+
+  BTEN_INLINE void list_more(Listed& listed) const {
+    const int64_t count = std::min(EntryBlock::kEntries, listed.last - listed.end);
+    listed.first = std::exchange(listed.end, listed.end + count);
+    listed.rows.list(plan_.rows, listed.first, count, listed.last);
+    if (reads_edges()) listed.edges.list(plan_.edges, listed.first, count, listed.last);
+  }
+
+  BTEN_INLINE void prefetch(const Listed& listed, int64_t i) const {
+    const int64_t row = listed.rows.at[i];
     if (How != Fold::Tied || plan_.table.data != nullptr) prefetch_tile(plan_.table[row]);
-    if (plan_.weights.data != nullptr) __builtin_prefetch(plan_.weights[plan_.edges[entry]]);
-    if constexpr (How == Fold::Tied) {
-      prefetch_tile(plan_.ties.at_source[row]);
-      if (plan_.ties.scale.data != nullptr)
-        __builtin_prefetch(plan_.ties.scale[plan_.edges[entry]]);
+    if constexpr (How == Fold::Tied) prefetch_tile(plan_.ties.at_source[row]);
+    if (reads_edges()) {
+      const RowArray& weights =
+          How != Fold::Tied || plan_.weights.data != nullptr ? plan_.weights : plan_.ties.scale;
+      __builtin_prefetch(weights[listed.edges.at[i]]);
     }
   }
 
   // Calls use(k, term) for each strip of an entry.
   template <class Use>
-  BTEN_INLINE void with_terms(int64_t entry, int64_t row, const Use& use) const {
+  BTEN_INLINE void with_terms(const int64_t& edge, int64_t row, const Use& use) const {
     const char* from = plan_.table[row];
     if (plan_.weights.data == nullptr) {
       return each_strip([&](int k) BTEN_LAMBDA { use(k, Part::read(from + strips_[k])); });
     }
-    strips_.with_weights(plan_.weights[plan_.edges[entry]], [&](int k, V weight) BTEN_LAMBDA {
+    strips_.with_weights(plan_.weights[edge], [&](int k, V weight) BTEN_LAMBDA {
       use(k, times(weight, Part::read(from + strips_[k])));
     });
   }
 
-  BTEN_INLINE void add_ties(V (&totals)[S], int64_t s, int64_t entry, int64_t row) const {
+  BTEN_INLINE void add_ties(V (&totals)[S], int64_t s, const int64_t& edge, int64_t row) const {
     const Ties& ties = plan_.ties;
     V terms[S];
     if (plan_.table.data == nullptr) {
       each_strip([&](int k) BTEN_LAMBDA { terms[k] = Part::all(1); });
     } else {
-      with_terms(entry, row, [&](int k, V term) BTEN_LAMBDA { terms[k] = term; });
+      with_terms(edge, row, [&](int k, V term) BTEN_LAMBDA { terms[k] = term; });
     }
     const char *scaled = ties.at_source[row], *other = ties.at_target[s];
     if (!ties.scales_source) std::swap(scaled, other);
@@ -179,7 +202,7 @@ class TileReducer {
     if (ties.scale.data == nullptr) {
       return each_strip([&](int k) BTEN_LAMBDA { add(k, Part::read(scaled + strips_[k])); });
     }
-    strips_.with_weights(ties.scale[plan_.edges[entry]], [&](int k, V scale) BTEN_LAMBDA {
+    strips_.with_weights(ties.scale[edge], [&](int k, V scale) BTEN_LAMBDA {
       add(k, scale * Part::read(scaled + strips_[k]));
     });
   }
@@ -197,7 +220,7 @@ class TileReducer {
     });
   }
 
-  BTEN_INLINE void reduce(int64_t s, int64_t begin, int64_t end) const {
+  BTEN_INLINE void reduce(int64_t s, int64_t begin, int64_t end, Listed& listed) const {
     V totals[S];
     Row winners[S] = {};
     if (plan_.start.data == nullptr) {
@@ -209,12 +232,9 @@ class TileReducer {
     }
 
     int64_t terms = 0;
-    for (int64_t entry = begin; entry < end; ++entry) {
-      if (entry + kAhead < plan_.entries) prefetch(entry + kAhead);
-      const int64_t row = plan_.rows[entry];
-      if (row == plan_.skipped_row) continue;
+    const auto take = [&](const int64_t& edge, int64_t row) BTEN_LAMBDA {
       if constexpr (How == Fold::Tied) {
-        add_ties(totals, s, entry, row);
+        add_ties(totals, s, edge, row);
       } else if constexpr (How == Fold::Winner) {
         const Row number = splat<Row>(static_cast<Lane<Row>>(row));
         each_strip([&](int k) BTEN_LAMBDA {
@@ -224,10 +244,19 @@ class TileReducer {
           totals[k] = term > totals[k] ? term : totals[k];
         });
       } else {
-        with_terms(entry, row,
+        with_terms(edge, row,
                    [&](int k, V term) BTEN_LAMBDA { totals[k] = folded(totals[k], term); });
       }
       ++terms;
+    };
+    while (begin < end) {
+      if (begin == listed.end) list_more(listed);
+      const int64_t stop = std::min(end, listed.end) - listed.first;
+      for (int64_t i = begin - listed.first; i < stop; ++i) {
+        prefetch(listed, i + kAhead);
+        if (listed.rows.at[i] != plan_.skipped_row) take(listed.edges.at[i], listed.rows.at[i]);
+      }
+      begin = listed.first + stop;
     }
 
     if (plan_.sizes.data != nullptr && columns_.begin == 0) plan_.sizes.set(s, terms);

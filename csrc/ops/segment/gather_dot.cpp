@@ -2,6 +2,7 @@
 #include "dispatch/declaration.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
+#include "ops/segment/grouped_edges.h"
 #include "ops/segment/row_operands.h"
 
 namespace bten::ops {
@@ -14,6 +15,14 @@ Tensor with_rows_of(const Tensor& rows, SymIntArrayRef row) {
   Sizes sizes{rows.sym_size(0)};
   sizes.append(row.begin(), row.end());
   return rows.expand_symint(sizes);
+}
+
+// In the order of their targets, edges fetch one row each and not two, but write at random.
+bool gains_from_groups(const Tensor& b, int64_t edges) {
+  constexpr int64_t kCachedBytes = 1 << 20, kFewestRowBytes = 128, kFewestEdgesPerRow = 4;
+  const int64_t bytes = b.numel() * b.element_size();
+  return bytes > kCachedBytes && bytes >= kFewestRowBytes * b.size(0) &&
+         edges >= kFewestEdgesPerRow * b.size(0);
 }
 
 Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const Tensor& b_index) {
@@ -39,9 +48,17 @@ Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const
                    .edges = out.size(0),
                    .heads = elements_from(sizes, 1).expect_int(),
                    .span = row.back().expect_int(),
-                   .a_rows = operands.checked_index(a_index, a.size(0), "a_index"),
-                   .b_rows = operands.checked_index(b_index, b.size(0), "b_index"),
                    .out = bytes_to_write(out)};
+  const auto groups = gains_from_groups(b, plan.edges)
+                          ? group_repeated_edges(context, {a_index, a.size(0), "a_index"},
+                                                 {b_index, b.size(0), "b_index"})
+                          : std::nullopt;
+  const Tensor targets = groups ? targets_in_order(context, *groups) : Tensor();
+  plan.a_rows =
+      groups ? index_array(groups->rows) : operands.checked_index(a_index, a.size(0), "a_index");
+  plan.b_rows =
+      groups ? index_array(targets) : operands.checked_index(b_index, b.size(0), "b_index");
+  if (groups) plan.places = index_array(groups->edges);
   if (out.numel() == 0 || plan.span == 0) {
     fill(context, out, {context, at::Scalar(0), out.scalar_type()});
     return out;

@@ -64,7 +64,9 @@ Tensor gather_reduce(const Tensor& x, const Tensor& src, const Tensor& dst, SymI
   how.apply_to(plan);
   plan.table = operands.rows(x);
   plan.table_rows = x.size(0);
-  plan.weights = operands.rows(weight);
+  const Tensor ordered = weights_in_order(context, groups, weight);
+  if (ordered.defined()) plan.edges = {};
+  plan.weights = operands.rows(ordered.defined() ? ordered : weight);
   if (weight.defined())
     plan.span = elements_from(sizes, weighted_dims(weight.sym_sizes())).expect_int();
   plan.if_empty = operands.constant_rows({context, at::Scalar(0), type}, plan.columns);

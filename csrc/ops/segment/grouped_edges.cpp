@@ -39,15 +39,13 @@ bool is_worth_remembering(const OpContext& context, const EdgeEnds& sources,
          std::max({edges, sources.rows, targets.rows}) < std::numeric_limits<int32_t>::max();
 }
 
-GroupedEdges remembered(OpContext& context, const EdgeEnds& sources, const EdgeEnds& targets) {
-  const auto source = sources.index.defined() ? know(context, sources) : nullptr;
-  const auto target = know(context, targets);
-  const auto [order, offsets] =
+GroupedEdges remembered(OpContext& context, const KnownIndex* source,
+                        const std::shared_ptr<KnownIndex>& target, const EdgeEnds& targets) {
+  const Grouping groups =
       target->grouping(targets.rows, [&] { return grouped(context, target->values, targets); });
-  if (!source) return {offsets, order, order};
-  return {offsets, order, target->partner(*source, [&, &order = order] {
-            return in_order(context, source->values, order);
-          })};
+  const auto sources_in_order = [&] { return in_order(context, source->values, groups.order); };
+  return {groups.offsets, groups.order,
+          source != nullptr ? target->partner(*source, sources_in_order) : groups.order, target};
 }
 
 Tensor group_sizes(const Tensor& index, SymInt size) {
@@ -66,10 +64,36 @@ Tensor group_sizes(const Tensor& index, SymInt size) {
 
 GroupedEdges group_edges(OpContext& context, const EdgeEnds& sources, const EdgeEnds& targets) {
   if (!targets.index.defined()) return {{}, {}, checked(context, sources)};
-  if (is_worth_remembering(context, sources, targets)) return remembered(context, sources, targets);
+  if (is_worth_remembering(context, sources, targets)) {
+    const auto source = sources.index.defined() ? know(context, sources) : nullptr;
+    return remembered(context, source.get(), know(context, targets), targets);
+  }
   const Tensor rows = sources.index.defined() ? checked(context, sources) : Tensor();
   const auto [order, offsets] = grouped(context, targets.index, targets);
   return {offsets, order, rows.defined() ? in_order(context, rows, order) : order};
+}
+
+std::optional<GroupedEdges> group_repeated_edges(OpContext& context, const EdgeEnds& sources,
+                                                 const EdgeEnds& targets) {
+  if (!is_worth_remembering(context, sources, targets)) return std::nullopt;
+  const auto source = know(context, sources), target = know(context, targets);
+  if (!target->is_repeated()) return std::nullopt;
+  return remembered(context, source.get(), target, targets);
+}
+
+Tensor targets_in_order(OpContext& context, const GroupedEdges& groups) {
+  KnownIndex& known = *groups.known;
+  return known.partner(known, [&] { return in_order(context, known.values, groups.edges); });
+}
+
+Tensor weights_in_order(OpContext& context, const GroupedEdges& groups, const Tensor& weights) {
+  if (!groups.known || !weights.defined() || weights.requires_grad() || !weights.is_contiguous() ||
+      weights.numel() != weights.size(0)) {
+    return {};
+  }
+  const Tensor line = weights.view(-1);
+  return groups.known->ordered_weights(context, line,
+                                       [&] { return in_order(context, line, groups.edges); });
 }
 
 SegmentPlan plan_over(const OpContext& context, const GroupedEdges& groups, const Tensor& out) {

@@ -6,6 +6,7 @@
 #include <list>
 #include <mutex>
 
+#include "ops/common/copies.h"
 #include "ops/pointwise/pointwise_op.h"
 #include "ops/segment/row_operands.h"
 #include "runtime/same_indices.h"
@@ -15,7 +16,7 @@ namespace bten::ops {
 namespace {
 
 // The newest few indices are kept whatever their size, and older ones while all are small.
-constexpr size_t kAlwaysKept = 8, kMostKept = 64, kMostPartners = 2;
+constexpr size_t kAlwaysKept = 8, kMostKept = 64, kMostPartners = 3;
 constexpr int64_t kMostKeptValues = int64_t{1} << 24;
 
 struct Entry {
@@ -116,6 +117,28 @@ Tensor KnownIndex::partner(const KnownIndex& other, c10::function_ref<Tensor()> 
   lock.lock();
   if (partners_.size() == kMostPartners) partners_.erase(partners_.begin());
   return partners_.emplace_back(other.number_, made).second;
+}
+
+Tensor KnownIndex::ordered_weights(OpContext& context, const Tensor& weights,
+                                   c10::function_ref<Tensor()> make) {
+  const std::string_view bytes(bytes_to_read(weights), weights.nbytes());
+  std::unique_lock lock(entries_mutex);
+  auto kept = weights_;
+  lock.unlock();
+  if (kept.given.defined() && kept.given.sizes() == weights.sizes() &&
+      kept.given.scalar_type() == weights.scalar_type() &&
+      cpu::same_bytes(bytes.data(), bytes_to_read(kept.given), std::ssize(bytes))) {
+    return kept.ordered;
+  }
+  // Weights that change at every step are not worth copying, and a sample tells most of them.
+  constexpr size_t kSampledBytes = 256;
+  const uint64_t sample = std::hash<std::string_view>{}(bytes.substr(0, kSampledBytes));
+  const bool may_be_constant = sample == kept.sample && !kept.given.defined();
+  kept = {sample, may_be_constant ? clone(context, weights) : Tensor(),
+          may_be_constant ? make() : Tensor()};
+  lock.lock();
+  std::swap(weights_, kept);
+  return weights_.ordered;
 }
 
 std::shared_ptr<KnownIndex> know(OpContext& context, const EdgeEnds& ends) {

@@ -21,6 +21,11 @@ class KnownIndex {
   Grouping grouping(int64_t bound, c10::function_ref<Grouping()> make);
   // The values of `other`, in the order of this one's groups.
   Tensor partner(const KnownIndex& other, c10::function_ref<Tensor()> make);
+  // `weights`, which are contiguous, in that order. Undefined until they come twice running.
+  Tensor ordered_weights(OpContext& context, const Tensor& weights,
+                         c10::function_ref<Tensor()> make);
+  // False the first time that it is asked.
+  bool is_repeated() { return has_been_asked_.exchange(true); }
 
   const Tensor values;  // int32
   const int64_t bound;  // no value reaches it
@@ -29,6 +34,11 @@ class KnownIndex {
   const uint64_t number_;
   Grouping grouping_;
   std::vector<std::pair<uint64_t, Tensor>> partners_;
+  struct {
+    uint64_t sample = 0;
+    Tensor given, ordered;
+  } weights_;
+  std::atomic<bool> has_been_asked_ = false;
 };
 
 // Raises for a value that is out of range. The rows and the edges have to fit int32.
