@@ -187,6 +187,12 @@ def test_weights_rewritten_through_numpy():
         assert_close(layer(x, edges, weights), want)
 
 
+def test_other_views_of_a_remembered_graph():
+    layer, x, edges = _gcn()
+    views = edges, edges[:, :50], edges[:, 50:100], edges[:, :100:2], edges.view(-1, 2).t(), edges
+    assert_same_on_and_off(lambda x: [layer(x, view) for view in views], x)
+
+
 def test_a_graph_is_normalised_once():
     layer, x, edges = _gcn()
     with fused():

@@ -40,3 +40,11 @@ def test_prints_json(monkeypatch):
     arguments = "-m bench.programs --suites plain --only voxelisation --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
     assert (row["program"], row["agrees"]) == ("voxelisation", True)
+
+
+@pytest.mark.full
+def test_graph_training_compares_sides_that_run_apart(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    arguments = "-m bench.programs.graph_training --only gin --seconds 0 --json"
+    (row,) = json.loads(output_of(*arguments.split()))["results"]
+    assert (row["program"], row["agrees"], len(row["seconds"])) == ("gin", True, 4)

@@ -51,7 +51,8 @@ print(json.dumps({"torch": str(torch.__version__), "gpu": gpu}))
 """
 # These hold no GPU test, and import packages that an offline machine may lack.
 _IGNORED = [
-    f"--ignore-glob=*/test_{name}.py" for name in ("opinfo", "torch_programs", "bench_peers")
+    f"--ignore-glob=*/test_{name}.py"
+    for name in ("opinfo", "torch_programs", "bench_peers", "pyg*")
 ]
 
 

@@ -41,5 +41,5 @@ def index_into(features: Any, index: Any, dim: int) -> Tensor | None:
 
 
 def own_copy(tensor: Tensor) -> Tensor:
-    """For what a fused operator saves and the unfused formula did not: a program may write to it."""
+    """For what only a fused operator saves for backward, since a program may write to it."""
     return tensor.clone() if tensor.requires_grad and torch.is_grad_enabled() else tensor

@@ -4,6 +4,7 @@ Beside that work, this saves the grouping of the edges, which lasts as long as t
 entry is used only if the graph equals its copy of it, so no write can make it stale.
 """
 
+import ctypes
 import weakref
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -28,7 +29,9 @@ _READERS = frozenset(
         *(nn.ARMAConv, nn.MixHopConv, nn.GATConv, nn.GATv2Conv),
     )
 )
-_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# It compares bits, and several times faster than `torch.equal` compares values.
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def _is_constant(value: object) -> bool:
     if not isinstance(value, Tensor):
         return isinstance(value, int | float | str | torch.dtype | None)
     # Comparing on a GPU would wait for it.
-    is_comparable = _operands.is_plain(value) and value.is_cpu and value.itemsize in _BITS
+    is_comparable = _operands.is_plain(value) and value.is_cpu and not value._is_zerotensor()
     return is_comparable and not value.requires_grad and forward_ad.unpack_dual(value)[1] is None
 
 
@@ -64,11 +67,17 @@ def _is_eager() -> bool:
     return not (torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack())
 
 
+def _plain_memory(tensor: Tensor) -> Tensor:
+    return tensor.resolve_conj().resolve_neg().contiguous()
+
+
 def _same(kept: Any, given: Any) -> bool:
     if not (isinstance(kept, Tensor) and isinstance(given, Tensor)):
         return type(kept) is type(given) and bool(kept == given)
-    bits = _BITS[given.itemsize]
-    return kept.dtype == given.dtype and torch.equal(kept.view(bits), given.view(bits))
+    if (kept.dtype, kept.shape) != (given.dtype, given.shape):
+        return False
+    given = _plain_memory(given)
+    return not (kept.nbytes and _memcmp(kept.data_ptr(), given.data_ptr(), kept.nbytes))
 
 
 def _recall(original: Any, *arguments: Any) -> Any:
@@ -90,7 +99,7 @@ def _recall(original: Any, *arguments: Any) -> Any:
         edge_index, edge_values = original(*arguments)
         entry = _Entry(
             weakref.ref(storage, lambda _: _entries.pop(key, None)),
-            [value.clone() if isinstance(value, Tensor) else value for value in arguments],
+            [_plain_memory(v).clone() if isinstance(v, Tensor) else v for v in arguments],
             None if edge_index is graph else edge_index,
             edge_values,
         )
