@@ -61,9 +61,9 @@ std::tuple<Tensor, Tensor> along_dim(const Tensor& self, int64_t dim, bool keepd
 }
 
 // The elements that tie for an extreme share its derivative evenly.
-class Ties {
+class TiedElements {
  public:
-  explicit Ties(const AutogradContext& saved) : reduced_(saved) {
+  explicit TiedElements(const AutogradContext& saved) : reduced_(saved) {
     const Tensor& self = saved.tensor("self");
     const Tensor result = with_kept_dims(saved.tensor("result"));
     // aten's `max` of everything counts NaNs as the extreme, and its `amax` does not.
@@ -98,12 +98,12 @@ class Ties {
 };
 
 c10::IValue shared_gradient(const AutogradContext& saved, const Tensor& grad) {
-  const Ties ties(saved);
+  const TiedElements ties(saved);
   return times_mask(ties.shared(ties.with_kept_dims(grad)), ties.mask());
 }
 
 Tensor shared_tangent(const AutogradContext& saved) {
-  const Ties ties(saved);
+  const TiedElements ties(saved);
   return ties.shared(ties.sum(ties.only_ties(saved.tangent("self"))))
       .reshape_symint(saved.tensor("result").sym_sizes());
 }

@@ -34,7 +34,7 @@ class Lookups {
     return at::embedding_backward_symint(each, rows_, table_rows, padding_row_, by_frequency, true);
   }
 
-  Tensor scale_gradient(const Tensor& grad, const Tensor& table) const {
+  Tensor sample_weight_gradient(const Tensor& grad, const Tensor& table) const {
     const Tensor dots = call("gather_dot", table.conj(), rows_, with_spare_bag(grad), bags());
     return padding_row_ < 0 ? dots : call("masked_fill.Scalar", dots, rows_.eq(padding_row_), 0);
   }
@@ -84,9 +84,9 @@ Tensor table_gradient(const Tensor& grad, const Tensor& indices, const Tensor& o
 }
 
 // Likewise for _embedding_bag_per_sample_weights_backward.
-Tensor scale_gradient(const Tensor& grad, const Tensor& table, const Tensor& indices,
-                      const Tensor& offsets, const Tensor&, int64_t, int64_t padding_row) {
-  return Lookups(indices, offsets, padding_row).scale_gradient(grad, table);
+Tensor sample_weight_gradient(const Tensor& grad, const Tensor& table, const Tensor& indices,
+                              const Tensor& offsets, const Tensor&, int64_t, int64_t padding_row) {
+  return Lookups(indices, offsets, padding_row).sample_weight_gradient(grad, table);
 }
 
 c10::IValue gradient_of_table(const AutogradContext& saved, const Tensor& grad) {
@@ -99,7 +99,7 @@ c10::IValue gradient_of_table(const AutogradContext& saved, const Tensor& grad) 
 
 c10::IValue gradient_of_scales(const AutogradContext& saved, const Tensor& grad) {
   return Lookups(saved.tensor("indices"), saved.tensor("offsets"), saved["padding_idx"].toInt())
-      .scale_gradient(grad, saved.tensor("weight"));
+      .sample_weight_gradient(grad, saved.tensor("weight"));
 }
 
 Tensor tangent_of_bags(const AutogradContext& saved) {
@@ -145,7 +145,7 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
               {"embedding_bag", {{{"_embedding_bag_backward"}, all_of<is_on_cpu, is_dense>}}}));
   declare(library,
           only_calls_others(
-              composite<scale_gradient>(
+              composite<sample_weight_gradient>(
                   "_per_sample_weights_gradient(Tensor grad, Tensor weight, Tensor indices, Tensor "
                   "offsets, Tensor offset2bag, int mode, int padding_idx) -> Tensor"),
               {"embedding_bag", {{{"_embedding_bag_per_sample_weights_backward"}, is_on_cpu}}}));
