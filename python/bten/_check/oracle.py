@@ -169,7 +169,8 @@ def _choice(call: Call) -> Tensor:
         each if isinstance(each, Tensor) else torch.scalar_tensor(each, dtype=dtype)
         for each in operands
     )
-    return torch.where(condition, *(x.to(dtype).to(wider(dtype)) for x in (yes, no))).to(dtype)
+    yes, no = (x.to(dtype).to(wider(dtype)) for x in (yes, no))
+    return torch.where(condition, yes, no).to(dtype)
 
 
 def mean_of(sums: Tensor, counts: Tensor, dtype: torch.dtype) -> Tensor:

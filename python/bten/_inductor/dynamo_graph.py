@@ -118,7 +118,7 @@ def changes_metadata(node: Node) -> bool:
 
 
 def _storage(node: Node) -> StorageWeakRef:
-    return StorageWeakRef(value(node).untyped_storage())
+    return StorageWeakRef(value(node).untyped_storage())  # type: ignore[no-untyped-call]
 
 
 def _may_write_uncounted(call: Node) -> bool:

@@ -89,9 +89,8 @@ def _same_elements(tensor: Any, other: Any) -> bool:
     sizes = V.graph.sizevars
     return bool(
         ours.dtype == theirs.dtype
-        and sizes.statically_known_list_equals(
-            [*ours.size, ours.offset], [*theirs.size, theirs.offset]
-        )
+        and sizes.statically_known_list_equals(ours.size, theirs.size)
+        and sizes.statically_known_equals(ours.offset, theirs.offset)
         and ir.significant_strides_equal(ours.stride, theirs.stride, ours.size)
     )
 

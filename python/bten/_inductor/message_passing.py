@@ -129,7 +129,7 @@ class _Rewriter:
         if not messages.factors:
             return None
         rank = messages.weight_rank
-        product = None if rank else table.new_ones(_column(source.size(0), messages))
+        product: Any = None if rank else table.new_ones(_column(source.size(0), messages))
         for weight in messages.weights:
             missing = messages.value.dim() - value(weight.node).dim()
             factor = self._read(weight).to(self._dtype)[(None,) * missing].movedim(messages.dim, 0)
@@ -145,7 +145,7 @@ class _Rewriter:
         joins_base = found.include_base and found.reduce != "sum"
         if joins_base:
             # Each row of the base is one more message, so it counts in a mean and shares a tie.
-            own = self._tracer.create_proxy(
+            own: Any = self._tracer.create_proxy(
                 "call_function", torch.arange, (size,), {"device": "cpu"}
             )
             source = torch.where(source < 0, source, source.long() + size)  # a bad one stays bad

@@ -74,7 +74,8 @@ def _reduction(
     dims = dims or list(range(self.ndim))
     if not has_dims(self, *dims):
         return NotImplemented
-    along_dims = {"sum": ops.sum.dim_IntList, "mean": ops.mean.dim}.get(name_of(op), op)
+    overloads: dict[str, Op] = {"sum": ops.sum.dim_IntList, "mean": ops.mean.dim}
+    along_dims = overloads.get(name_of(op), op)
     return along_dims(self.examples, [past_batch(dim) for dim in dims], keep, **kwargs)
 
 

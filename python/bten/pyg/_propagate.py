@@ -107,7 +107,7 @@ def _divert_if_generated(collect: Any) -> None:
         divert(collect, _generated_collect)
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: type[Any]) -> Iterator[type]:
     yield cls
     for child in cls.__subclasses__():
         yield from _descendants(child)

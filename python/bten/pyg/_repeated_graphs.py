@@ -13,10 +13,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch_geometric import nn, utils
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
+from bten._torch_compat import has_tangent
 from bten.pyg import _operands
 from bten.pyg._diversion import caller, divert
 from bten.pyg._layers import has_unwatched_edges
@@ -59,7 +59,7 @@ def _is_constant(value: object) -> bool:
         return isinstance(value, int | float | str | torch.dtype | None)
     # Comparing on a GPU would wait for it.
     is_comparable = _operands.is_plain(value) and value.is_cpu and not value._is_zerotensor()
-    return is_comparable and not value.requires_grad and forward_ad.unpack_dual(value)[1] is None
+    return is_comparable and not value.requires_grad and not has_tangent(value)
 
 
 def _is_eager() -> bool:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from bten._ops import ops, untyped_ops
+from bten._torch_compat import has_tangent
 from bten.torch_scatter._groups import Groups, check_out
 from bten.torch_scatter.utils import broadcast
 
@@ -80,8 +81,7 @@ def _limit(src: Tensor, reduce: Extremum) -> float:
 
 
 def _needs_gradient(src: Tensor) -> bool:
-    is_dual = torch.autograd.forward_ad.unpack_dual(src).tangent is not None
-    return is_dual or (src.requires_grad and torch.is_grad_enabled())
+    return has_tangent(src) or (src.requires_grad and torch.is_grad_enabled())
 
 
 def extremum(groups: Groups, src: Tensor, out: Tensor | None, reduce: Extremum) -> Tensor:
