@@ -32,9 +32,3 @@ def behaviours() -> dict[str, bool]:
 
 def defines() -> list[str]:
     return [f"-DBTEN_{name}={holds:d}" for name, holds in behaviours().items()]
-
-
-def has_tangent(tensor: torch.Tensor) -> bool:
-    """Whether forward-mode autograd is tracking `tensor`."""
-    dual = torch.autograd.forward_ad.unpack_dual(tensor)  # type: ignore[no-untyped-call]
-    return dual.tangent is not None

@@ -85,7 +85,8 @@ def _buffer_name(tensor: Any) -> str | None:
 def _same_elements(tensor: Any, other: Any) -> bool:
     if _buffer_name(tensor) != _buffer_name(other):
         return False
-    ours, theirs = (ir.ExternKernel.realize_input(t).get_layout() for t in (tensor, other))
+    ours: Any = ir.ExternKernel.realize_input(tensor).get_layout()
+    theirs: Any = ir.ExternKernel.realize_input(other).get_layout()
     sizes = V.graph.sizevars
     return bool(
         ours.dtype == theirs.dtype

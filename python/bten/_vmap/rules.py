@@ -75,7 +75,7 @@ def _reduction(
     if not has_dims(self, *dims):
         return NotImplemented
     overloads: dict[str, Op] = {"sum": ops.sum.dim_IntList, "mean": ops.mean.dim}
-    along_dims = overloads.get(name_of(op), op)
+    along_dims = overloads.get(name_of(op)) or op
     return along_dims(self.examples, [past_batch(dim) for dim in dims], keep, **kwargs)
 
 

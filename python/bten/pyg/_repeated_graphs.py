@@ -16,7 +16,7 @@ from torch import Tensor
 from torch_geometric import nn, utils
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from bten._torch_compat import has_tangent
+from bten._forward_mode import has_tangent
 from bten.pyg import _operands
 from bten.pyg._diversion import caller, divert
 from bten.pyg._layers import has_unwatched_edges

@@ -10,8 +10,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from bten._forward_mode import has_tangent
 from bten._ops import ops, untyped_ops
-from bten._torch_compat import has_tangent
 from bten.torch_scatter._groups import Groups, check_out
 from bten.torch_scatter.utils import broadcast
 
