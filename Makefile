@@ -15,7 +15,7 @@ export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 .PHONY: run test test-full sanitize lint test-install test-paddle gpu-check bench bench-programs
-.PHONY: bench-graphs build dist clean
+.PHONY: bench-graphs bench-graph-operators build dist clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
@@ -75,6 +75,9 @@ bench-programs: build $(if $(ENVIRONMENT),.venv/.bench-installed)
 
 bench-graphs: build
 	$(PYTHON) -m bench.programs.graph_training $(ARGS)
+
+bench-graph-operators: build
+	$(PYTHON) -m bench.programs.graph_operators $(ARGS)
 
 # egg_info writes the entry point through which torch.compile finds backend="bten".
 build: $(ENVIRONMENT)

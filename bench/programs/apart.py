@@ -6,7 +6,7 @@ import pickle
 import re
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from .program import Step
 
-_MIN_ROUNDS = 3
+_MIN_ROUNDS, _MIN_TURN_SECONDS = 3, 0.05
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 Setup = Sequence[Callable[[], object]]  # what a side calls before it builds its program
@@ -35,9 +35,13 @@ def _results(step: Step) -> Sequence[Tensor]:
 
 
 def _seconds(step: Step) -> float:
-    started = time.perf_counter()
-    step()
-    return time.perf_counter() - started
+    """A short step is repeated, since the threads of the side before it still spin at first."""
+    times: list[float] = []
+    while sum(times) < _MIN_TURN_SECONDS:
+        started = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
 
 
 def _peak_mib() -> float:
@@ -85,14 +89,14 @@ def _worker(build: Callable[[], Step], setup: Setup, threads: int) -> Iterator[C
 
 
 def race(
-    build: Callable[[], Step], setups: Sequence[Setup], threads: int, budget: float
+    sides: Iterable[tuple[Callable[[], Step], Setup]], threads: int, budget: float
 ) -> tuple[list[Sequence[Tensor]], list[float]]:
     """Return each side's first results, and its median seconds over later steps taken in turns.
 
     The workers are forked, so the caller must not have started torch's threads.
     """
     with ExitStack() as stack:
-        workers = [stack.enter_context(_worker(build, setup, threads)) for setup in setups]
+        workers = [stack.enter_context(_worker(*side, threads)) for side in sides]
         results = [ask(_results) for ask in workers]
         rounds: list[list[float]] = []
         deadline = time.perf_counter() + budget

@@ -40,7 +40,7 @@ _SIDES: dict[str, list[Callable[[], object]]] = {
 
 
 def _row(build: Callable[[], Step], threads: int, budget: float) -> dict[str, Any]:
-    (wanted, *others), times = race(build, list(_SIDES.values()), threads, budget)
+    (wanted, *others), times = race([(build, side) for side in _SIDES.values()], threads, budget)
     error = max(relative_error(*pair) for got in others for pair in zip(got, wanted, strict=True))
     seconds = dict(zip(_SIDES, times, strict=True))
     best_of_aten = min(seconds["aten"], seconds["aten_keeping_memory"])

@@ -48,3 +48,12 @@ def test_graph_training_compares_sides_that_run_apart(monkeypatch):
     arguments = "-m bench.programs.graph_training --only gin --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
     assert (row["program"], row["agrees"], len(row["seconds"])) == ("gin", True, 4)
+
+
+@pytest.mark.full
+def test_graph_operators_agree_with_every_spelling_of_aten(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    sizes = "--nodes 100 --edges 2000 --features 3 --growth 1000 --seconds 0"
+    printed = json.loads(output_of(*f"-m bench.programs.graph_operators {sizes} --json".split()))
+    assert [row["agrees"] for row in printed["results"]] == [True]
+    assert [row["edges"] for row in printed["growth"]] == [1000]
