@@ -121,6 +121,55 @@ void allow(const GroupPlan& plan) {
   Reach(plan.sorted_keys, plan.count * plan.width).allow(kWritten);
 }
 
+void allow_values(IndexArray array, int64_t count, bool writable) {
+  Reach(array.data, count * array.width).allow(writable);
+}
+
+void allow_rows_of(RowArray rows, int64_t count, int64_t row_bytes, bool writable = kRead) {
+  if (count > 0) Reach(rows.data, row_bytes).along(count, rows.stride).allow(writable);
+}
+
+void allow(const IndexCheckPlan& plan) {
+  allow_values(plan.values, plan.count, kRead);
+}
+
+void allow(const SegmentIdsPlan& plan) {
+  allow_values(plan.offsets, plan.segments + 1, kRead);
+  allow_values(plan.ids, plan.count, kWritten);
+}
+
+void allow(const SegmentPlan& plan) {
+  const int64_t width = width_of(plan.dtype), row_bytes = plan.columns * width;
+  allow_values(plan.offsets, plan.segments + 1, kRead);
+  for (IndexArray array : {plan.edges, plan.rows}) allow_values(array, plan.entries, kRead);
+  allow_values(plan.sizes, plan.segments, kWritten);
+  allow_values(plan.winners, plan.segments * plan.columns, kWritten);
+  allow_rows_of(plan.out, plan.segments, row_bytes, kWritten);
+  for (RowArray rows : {plan.start, plan.if_empty, plan.shared, plan.ties.at_target})
+    allow_rows_of(rows, plan.segments, row_bytes);
+  for (RowArray rows : {plan.table, plan.ties.at_source})
+    allow_rows_of(rows, plan.table_rows, row_bytes);
+  for (RowArray rows : {plan.weights, plan.ties.scale})
+    allow_rows_of(rows, plan.entries, row_bytes / plan.span);
+}
+
+// The plan does not say how many rows there are, so those up to the last that it names are allowed.
+void allow(const PairDotPlan& plan) {
+  const int64_t width = width_of(plan.dtype);
+  const auto allow_side = [&](IndexArray index, RowArray rows, RowArray ties) {
+    int64_t count = 0;
+    for (int64_t e = 0; executes && e < plan.edges; ++e) count = std::max(count, index[e] + 1);
+    allow_values(index, plan.edges, kRead);
+    for (RowArray each : {rows, ties}) allow_rows_of(each, count, plan.heads * plan.span * width);
+  };
+  allow_side(plan.a_rows, plan.a, plan.ties.at_source);
+  allow_side(plan.b_rows, plan.b, plan.ties.at_target);
+  allow_values(plan.places, plan.edges, kRead);
+  allow_rows_of(plan.ties.scale, plan.edges, plan.heads * width);
+  const int64_t out_width = with_type(plan.dtype, []<class T>(T) { return sizeof(DotResult<T>); });
+  Reach(plan.out, plan.edges * plan.heads * out_width).allow(kWritten);
+}
+
 void allow(const GemmPlan& plan) {
   const int width = width_of(plan.dtype);
   const auto matrices = [&](const GemmPlan::Matrix& matrix, int64_t rows, int64_t columns, int k) {
@@ -191,10 +240,18 @@ constexpr Backend kBackend{
     .map = checked<&Backend::map, const MapPlan>,
     .reduce = checked<&Backend::reduce, const ReducePlan>,
     .group_by_key = checked<&Backend::group_by_key, const GroupPlan>,
+    .check_indices = checked<&Backend::check_indices, const IndexCheckPlan>,
+    .segment_ids = checked<&Backend::segment_ids, const SegmentIdsPlan>,
+    .reduce_segments = checked<&Backend::reduce_segments, const SegmentPlan>,
+    .pair_dot = checked<&Backend::pair_dot, const PairDotPlan>,
     .gemm = checked<&Backend::gemm, const GemmPlan>,
     .update_scale = checked<&Backend::update_scale, const UpdateScalePlan>,
     .unscale = checked<&Backend::unscale, const UnscalePlan>,
 };
+
+#define BTEN_REQUIRE_ENTRY(name) static_assert(kBackend.name != nullptr, #name " is missing");
+BTEN_FOR_EACH_ENTRY(BTEN_REQUIRE_ENTRY)
+#undef BTEN_REQUIRE_ENTRY
 
 }  // namespace
 

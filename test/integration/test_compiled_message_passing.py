@@ -210,6 +210,14 @@ def test_aggregations_keep_no_messages(program):
     assert traced.largest_float_tensor() < EDGES * WIDTH
 
 
+def test_finds_a_function_that_another_package_has_wrapped(monkeypatch):
+    def wrapped(*args, **kwargs):
+        return torch._C._VariableFunctions.index_select(*args, **kwargs)
+
+    monkeypatch.setattr(torch, "index_select", wrapped)
+    assert _check(_as_a_statement).fused() == {"gather_reduce"}
+
+
 def _attention(x, i, j, w):
     sources = x[i]
     return _total(x, j, sources * (sources * x[j]).sum(-1, keepdim=True).sigmoid())
@@ -310,8 +318,8 @@ def _copies_the_index(x, i, j, w):
 @pytest.mark.parametrize("program", [_writes_the_table, _copies_the_table, _copies_the_index])
 def test_leaves_an_input_that_backward_would_find_overwritten(program):
     def operands():
-        x, *rest = _graph()
-        return x.detach(), *rest
+        x, i, *rest = _graph()
+        return x.detach(), i.clone(), *rest
 
     assert not _check(program, operands).fused()
 

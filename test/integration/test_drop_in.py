@@ -65,7 +65,9 @@ def _verify_rerouted(call):
 _ALWAYS_ATENS = ("empty", "empty_like", "full", "full_like", "conj_physical")
 
 
-@pytest.mark.parametrize("op", [op for op in overloads.FUNCTIONAL if not op.startswith("fast")])
+@pytest.mark.parametrize(
+    "op", [op for op in overloads.FUNCTIONAL if op not in overloads.WITHOUT_TWIN or op == "cast"]
+)
 @pytest.mark.filterwarnings("ignore:Casting complex")
 def test_operator_table_through_aten(op):
     bten.enable()

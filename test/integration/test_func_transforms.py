@@ -71,6 +71,8 @@ def _differentiable_calls(dtype):
 def _aten_has_formulas_for(call, way):
     if (call.name, way) == ("masked_scatter", "jacfwd of grad"):
         return False
+    if call.name in ("segment_reduce", "embedding_bag"):
+        return way in ("grad", "vmap of grad", "grad of vmap", "backward of vmap")
     if aten_has_forward_mode(call):
         return True
     # Under vmap a product's gradient branches on data, and a write in a loop spoils what is saved.

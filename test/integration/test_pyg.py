@@ -5,6 +5,7 @@ import json
 import pickle
 import sys
 import weakref
+from itertools import product
 
 import pytest
 import torch
@@ -256,8 +257,10 @@ def test_compiling_a_layer_that_rewrites_its_graph(cls):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("cls", [gnn.GCNConv, gnn.GATConv])
-@pytest.mark.parametrize("convert", ["script", "trace"])
+@pytest.mark.parametrize(
+    ("cls", "convert"),
+    [*product([gnn.GCNConv, gnn.SAGEConv], ["script", "trace"]), (gnn.GATConv, "trace")],
+)
 def test_torchscript_gets_torch_geometrics_own_code(cls, convert):
     layer, x, edges = cls(WIDTH, WIDTH).double(), features(), graph()
     want = layer(x, edges)

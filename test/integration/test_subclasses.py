@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 import bten
 from bten._check.call import Call
 from bten._dtypes import INEXACT
-from harness.every_call import DIRECT, on_both_sides, typical_calls, with_tensors
+from harness.every_call import DIRECT, DROP_IN, on_both_sides, typical_calls, with_tensors
 
 every_call = pytest.mark.parametrize(("call", "side"), on_both_sides(typical_calls()))
 
@@ -80,6 +80,10 @@ def test_a_subclass_found_only_in_a_list_of_indices(convert):
 
 
 @every_call
+@pytest.mark.deselect_if(
+    lambda call, side: side is DROP_IN and call.name == "embedding_bag" and bool(call.result),
+    reason="aten's own fake kernel gives these the dtype of the offsets, unlike its real one",
+)
 def test_fake_tensors(call, side):
     want = _outcome(call, DIRECT, lambda t: t)
     mode = FakeTensorMode(shape_env=ShapeEnv())

@@ -29,6 +29,8 @@ def _example(call, value, turn):
     """Other values that are just as valid. A mask keeps its count."""
     if call.name in ("segment_reduce", "embedding_bag") and value is call.named["offsets"]:
         return value
+    if call.name == "segment_reduce" and value is call.named["lengths"]:
+        return value.roll(turn, -1)
     if value.dim() > 0 or value.dtype == torch.bool:
         return value.flatten().roll(turn).view(value.shape)
     if value.dtype in INEXACT:

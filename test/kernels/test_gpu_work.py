@@ -165,7 +165,7 @@ def _reaches_bten(run):
 @pytest.mark.filterwarnings("ignore:The reduce argument")
 def test_drop_in_leaves_narrow_rows_of_large_tables_to_atens_atomics(call, is_left_to_aten):
     run = _adding(*call)
-    with bten.enabled(only=["index_add", "scatter_add", "put"]):
+    with bten.enabled(only=["index_add", "scatter_add", "scatter_reduce", "put"]):
         assert _reaches_bten(run) != is_left_to_aten
         with deterministic():
             kernels = _kernels(_work(run))
@@ -195,7 +195,7 @@ def test_common_mixtures_of_dtypes_have_typed_kernels(step):
         lambda: bten.cast(single, torch.bfloat16),
         lambda: bten.cast(half, torch.float32),
         lambda: bten.where(mask, half, half),
-        lambda: bten.where(mask, single, 0.0),
+        lambda: bten.where(mask, single, single[0]),
     ):
         assert _kernels(_work(run)) == ["PointwiseLoop"]
     assert _kernels(_work(lambda: bten.add(single, torch.empty(1, dtype=torch.int8)))) == [

@@ -69,9 +69,9 @@ def test_layers_above_the_kernels_do_not_read_it_first():
         bten.matmul(matrix, matrix)
 
 
-def test_an_out_that_is_resized_anyway_may_be_freed():
-    with pytest.warns(UserWarning, match="resized"):
-        assert bten.mul(torch.ones(2), 3, out=_freed(torch.ones(4))).tolist() == [3, 3]
+def test_an_out_that_is_resized_anyway_may_be_freed(warned):
+    assert bten.mul(torch.ones(2), 3, out=_freed(torch.ones(4))).tolist() == [3, 3]
+    assert "resized" in warned()
 
 
 def test_a_tensor_works_again_once_its_storage_is_back():

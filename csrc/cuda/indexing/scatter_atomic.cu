@@ -86,7 +86,7 @@ struct AddThroughCache {
 };
 
 template <class U>
-void add_atomically(const IndexPlan& plan, Context& context) {
+void add_words(const IndexPlan& plan, Context& context) {
   const Places places(place_loop(plan), plan.indices, plan.entries, context);
   const Grid grid = grid_for(places.count(), Places::kTile);
   const int64_t elements = plan.table_bytes / int64_t{sizeof(U)};
@@ -100,8 +100,8 @@ void add_atomically(const IndexPlan& plan, Context& context) {
 }  // namespace
 
 void add_atomically(const IndexPlan& plan, Context& context) {
-  if (width_of(plan.dtype) == sizeof(uint32_t)) return add_atomically<uint32_t>(plan, context);
-  add_atomically<uint64_t>(plan, context);
+  if (width_of(plan.dtype) == sizeof(uint32_t)) return add_words<uint32_t>(plan, context);
+  add_words<uint64_t>(plan, context);
 }
 
 void keep_extremes_atomically(const IndexPlan& plan, Context& context) {

@@ -96,16 +96,16 @@ class Rows {
   int width_bits_;
 };
 
-// Calls `visit(Total<T, Lanes>{}, scatter)`, with the rows of `scatter` in packs of that size. The
-// packs change which thread adds a term, and never the order.
+// Calls `visit(PackTotal<T, Lanes>{}, scatter)`, with the rows of `scatter` in packs of that size.
+// The packs change which thread adds a term, and never the order.
 template <class Visit>
 void with_rows_in_packs(const IndexPlan& plan, const Context& context, const Visit& visit) {
   with_type_among<Float16, BFloat16, float, double>(plan.dtype, [&]<class T>(T) {
     IndexPlan in_words = plan;
     if (!context.output_overlaps_itself && widen_to_words(in_words) == kWidestAccess) {
-      visit(Total<T, kFullLanes<T>>{}, KeyedScatter(in_words, context));
+      visit(PackTotal<T, kFullLanes<T>>{}, KeyedScatter(in_words, context));
     } else {
-      visit(Total<T, 1>{}, KeyedScatter(plan, context));
+      visit(PackTotal<T, 1>{}, KeyedScatter(plan, context));
     }
   });
 }

@@ -10,7 +10,7 @@ namespace bten::cuda {
 // The totals of a ChunkTree over sorted entries. A run is the entries that have one key.
 template <class T, int Lanes, class Combiner>
 struct RunTree {
-  using Totals = Total<T, Lanes>;
+  using Totals = PackTotal<T, Lanes>;
 
   Combiner combiner;
   SortedEntries sorted;
@@ -47,7 +47,7 @@ struct RunTree {
 // compute the items of each further level.
 template <class T, int Lanes, class Combiner>
 struct CombineRuns {
-  using Totals = Total<T, Lanes>;
+  using Totals = PackTotal<T, Lanes>;
   RunTree<T, Lanes, Combiner> tree;
   char* table;
   int level;

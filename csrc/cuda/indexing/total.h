@@ -32,29 +32,29 @@ struct KeepExtreme {
 // For `Lanes` elements of dtype `T`, which add unless a combiner is given.
 // Narrow floats stay in float32 until rounded().
 template <class T, int Lanes>
-struct Total {
+struct PackTotal {
   using V = Number<T>;
   using Stored = Pack<T, Lanes>;
 
   Pack<V, Lanes> values;
 
   // Adding -0 changes nothing, not even a -0.
-  static BTEN_DEVICE Total identity() { return {Pack<V, Lanes>::filled(static_cast<V>(-V{}))}; }
+  static BTEN_DEVICE PackTotal identity() { return {Pack<V, Lanes>::filled(static_cast<V>(-V{}))}; }
 
   template <class Combiner = Adding<T>>
-  BTEN_DEVICE Total with(Total next, const Combiner& combine = {}) const {
+  BTEN_DEVICE PackTotal with(PackTotal next, const Combiner& combine = {}) const {
     return {Pack<V, Lanes>::of(
         [&](int lane) { return combine(values.get(lane), next.values.get(lane)); })};
   }
   template <class Combiner = Adding<T>>
-  BTEN_DEVICE Total with(Stored next, const Combiner& combine = {}) const {
+  BTEN_DEVICE PackTotal with(Stored next, const Combiner& combine = {}) const {
     return with(of(next), combine);
   }
 
-  static BTEN_DEVICE Total of(Stored stored) {
+  static BTEN_DEVICE PackTotal of(Stored stored) {
     return {Pack<V, Lanes>::of([&](int lane) { return value_of(stored.get(lane)); })};
   }
-  static BTEN_DEVICE Total at(const char* address) { return of(load<Stored>(address)); }
+  static BTEN_DEVICE PackTotal at(const char* address) { return of(load<Stored>(address)); }
 
   BTEN_DEVICE Stored rounded() const {
     return Stored::of([&](int lane) { return stored_as<T>(values.get(lane)); });
@@ -70,9 +70,9 @@ struct Total {
   // With terms [begin, end) in order, of which `fetch` loads `Unroll` at once. Those past the end
   // repeat the first, and are dropped.
   template <int Unroll, class I, class Fetch, class Combiner = Adding<T>>
-  BTEN_DEVICE Total with_each(I begin, I end, const Fetch& fetch,
-                              const Combiner& combine = {}) const {
-    Total total = *this;
+  BTEN_DEVICE PackTotal with_each(I begin, I end, const Fetch& fetch,
+                                  const Combiner& combine = {}) const {
+    PackTotal total = *this;
 #pragma unroll 1
     for (; begin < end; begin += Unroll) {
       const auto terms =
@@ -86,11 +86,11 @@ struct Total {
 
   // With totals [begin, end) of those that lie `stride` bytes apart in scratch.
   template <class I, class Combiner = Adding<T>>
-  BTEN_DEVICE Total with_totals(const char* first, int64_t stride, I begin, I end,
-                                const Combiner& combine = {}) const {
-    constexpr int kUnroll = sizeof(Total) < kWidestAccess ? 4 : 2;
+  BTEN_DEVICE PackTotal with_totals(const char* first, int64_t stride, I begin, I end,
+                                    const Combiner& combine = {}) const {
+    constexpr int kUnroll = sizeof(PackTotal) < kWidestAccess ? 4 : 2;
     const auto fetch = [&](Several<I, kUnroll> items) {
-      return each<kUnroll>([&](int i) { return load<Total>(first + items[i] * stride); });
+      return each<kUnroll>([&](int i) { return load<PackTotal>(first + items[i] * stride); });
     };
     return with_each<kUnroll>(begin, end, fetch, combine);
   }

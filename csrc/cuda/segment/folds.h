@@ -8,7 +8,7 @@
 
 namespace bten::cuda {
 
-struct Place {
+struct Cell {
   int64_t segment;
   int64_t column;  // the first of them
   int64_t head;
@@ -20,23 +20,23 @@ struct Columns {
   using V = Number<T>;
   using Values = Several<V, Lanes>;
 
-  static BTEN_DEVICE Values read(const char* row, Place at) {
+  static BTEN_DEVICE Values read(const char* row, Cell at) {
     return read_columns<T, Lanes>(row, at.column);
   }
 
-  static BTEN_DEVICE void write(const SegmentPlan& plan, Place at, Values values) {
+  static BTEN_DEVICE void write(const SegmentPlan& plan, Cell at, Values values) {
     store(plan.out[at.segment] + at.column * sizeof(T),
           Pack<T, Lanes>::of([&](int lane) { return stored_as<T>(values[lane]); }));
   }
 
-  static BTEN_DEVICE void write_empty(const SegmentPlan& plan, Place at) {
+  static BTEN_DEVICE void write_empty(const SegmentPlan& plan, Cell at) {
     const int64_t offset = at.column * sizeof(T);
     store(plan.out[at.segment] + offset, load<Pack<T, Lanes>>(plan.if_empty[at.segment] + offset));
   }
 
   // `values`, times the entry's `factors` if there are any.
   static BTEN_DEVICE Values scaled(const SegmentPlan& plan, RowArray factors, int64_t entry,
-                                   Place at, Values values) {
+                                   Cell at, Values values) {
     if (factors.data == nullptr) return values;
     const char* row = factors[index_at(plan.edges, entry)];
     if (Lanes > 1 && plan.span == 1) {
@@ -58,7 +58,7 @@ struct PlainFold : Columns<T, Lanes> {
   };
 
   static BTEN_DEVICE Partial of_entry(const SegmentPlan& plan, int64_t entry, int64_t row,
-                                      Place at) {
+                                      Cell at) {
     return {Base::scaled(plan, plan.weights, entry, at, Base::read(plan.table[row], at)), 1};
   }
 
@@ -69,7 +69,7 @@ struct PlainFold : Columns<T, Lanes> {
             earlier.terms + later.terms};
   }
 
-  static BTEN_DEVICE void finish(const SegmentPlan& plan, Place at, Partial all) {
+  static BTEN_DEVICE void finish(const SegmentPlan& plan, Cell at, Partial all) {
     if (all.terms == 0) return Base::write_empty(plan, at);
     if (plan.start.data != nullptr) {
       all = joined(plan, {Base::read(plan.start[at.segment], at), 0}, all);
@@ -103,7 +103,7 @@ struct WinnerFold : Columns<T, 1> {
     int64_t row, first_row, terms;
   };
 
-  static BTEN_DEVICE Partial of_entry(const SegmentPlan& plan, int64_t, int64_t row, Place at) {
+  static BTEN_DEVICE Partial of_entry(const SegmentPlan& plan, int64_t, int64_t row, Cell at) {
     return {read_column<T>(plan.table[row], at.column), row, row, 1};
   }
 
@@ -113,7 +113,7 @@ struct WinnerFold : Columns<T, 1> {
             earlier.terms + later.terms};
   }
 
-  static BTEN_DEVICE void finish(const SegmentPlan& plan, Place at, Partial all) {
+  static BTEN_DEVICE void finish(const SegmentPlan& plan, Cell at, Partial all) {
     if (all.terms == 0) {
       Base::write_empty(plan, at);
     } else {
@@ -132,7 +132,7 @@ struct TiedFold : PlainFold<T, Lanes> {
   using Partial = typename Sum::Partial;
 
   static BTEN_DEVICE Partial of_entry(const SegmentPlan& plan, int64_t entry, int64_t row,
-                                      Place at) {
+                                      Cell at) {
     const Ties& ties = plan.ties;
     const char *source = ties.at_source[row], *target = ties.at_target[at.segment];
     const auto candidates = Base::scaled(plan, ties.scale, entry, at,
@@ -145,7 +145,7 @@ struct TiedFold : PlainFold<T, Lanes> {
             1};
   }
 
-  static BTEN_DEVICE void finish(const SegmentPlan& plan, Place at, Partial all) {
+  static BTEN_DEVICE void finish(const SegmentPlan& plan, Cell at, Partial all) {
     if (plan.shared.data == nullptr) return Sum::finish(plan, at, all);
     if (plan.start.data != nullptr)
       all = Sum::joined(plan, {Base::read(plan.start[at.segment], at), 0}, all);

@@ -32,7 +32,7 @@ struct FoldSegments {
       if (level == 0) begin = first, end = last;
       if (begin < first || end > last) return;
 
-      const Place at{segment, column, column / plan.span};
+      const Cell at{segment, column, column / plan.span};
       Partial all{};
       chunks.cover(begin, end, level == 0 ? chunks.top_level() : level - 1,
                    [&](int from_level, int64_t from, int64_t to) {
@@ -48,13 +48,13 @@ struct FoldSegments {
     return items + (chunks.number(of_level, item) * packs + pack) * sizeof(Partial);
   }
 
-  BTEN_DEVICE Partial item_at(int of_level, int64_t item, Place at, int64_t pack) const {
+  BTEN_DEVICE Partial item_at(int of_level, int64_t item, Cell at, int64_t pack) const {
     if (of_level > 0) return load<Partial>(item_address(of_level, item, pack));
     const int64_t row = index_at(plan.rows, item);
     return row == plan.skipped_row ? Partial{} : Fold::of_entry(plan, item, row, at);
   }
 
-  BTEN_DEVICE Partial with_items(Partial all, int of_level, int64_t from, int64_t to, Place at,
+  BTEN_DEVICE Partial with_items(Partial all, int of_level, int64_t from, int64_t to, Cell at,
                                  int64_t pack) const {
 #pragma unroll 1
     for (; from < to; ++from) {

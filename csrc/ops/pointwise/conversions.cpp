@@ -61,13 +61,13 @@ bool only_changes_dtype(Arguments arguments) {
 }
 
 template <MapOp Op, Name kName>
-Declaration predicate_named(AtenOverrides overrides) {
+Declaration predicate_named(const AtenOverrides& overrides) {
   return {.form = kernel<predicate<Op, kName>>(std::string(kName.text) + "(Tensor self) -> Tensor"),
           .variants = kNoVariants,
           .autograd = kNotDifferentiable,
           .autocast = kNoAutocast,
           .batching = "broadcasting",
-          .overrides = std::move(overrides)};
+          .overrides = overrides};
 }
 
 }  // namespace

@@ -42,14 +42,14 @@ class Unary {
   }
 
  private:
-  static Declaration declaration(Variants variants, AutocastRule autocast,
-                                 AtenOverrides overrides) {
+  static Declaration declaration(const Variants& variants, AutocastRule autocast,
+                                 const AtenOverrides& overrides) {
     return {.form = kernel<functional>(std::string(kName.text) + "(Tensor self) -> Tensor"),
-            .variants = std::move(variants),
+            .variants = variants,
             .autograd = derivative(),
             .autocast = autocast,
             .batching = "broadcasting",
-            .overrides = std::move(overrides)};
+            .overrides = overrides};
   }
 
   static PointwiseOp rule(const OpContext& context, const Tensor& self) {

@@ -23,7 +23,7 @@ bool has_contiguous_rows(const Tensor& tensor) {
 Tensor index_of_rows(SymIntArrayRef table, int64_t dim, const Tensor& index, int64_t width) {
   constexpr int64_t kFewestRowBytes = 32;
   if (dim != 0 || index.dim() < 2 || !surely_equal(index.sym_sizes().slice(1), table.slice(1)) ||
-      !TORCH_GUARD_OR_FALSE((elements_from(table, 1) * width).sym_ge(kFewestRowBytes))) {
+      TORCH_STATICALLY_KNOWN_TRUE((elements_from(table, 1) * width).sym_lt(kFewestRowBytes))) {
     return {};
   }
   Tensor line = index;

@@ -18,8 +18,7 @@ Grouping group_by_key(OpContext& context, const Tensor& keys, const SymInt& boun
                    "index is out of bounds for dimension 0 with size 0");
   const ScalarType type =
       count.max(bound) < std::numeric_limits<int32_t>::max() ? at::kInt : at::kLong;
-  const Grouping groups{context.allocate({count}, type),
-                        context.allocate({checked_sum(bound, 1)}, type)};
+  Grouping groups{context.allocate({count}, type), context.allocate({checked_sum(bound, 1)}, type)};
   if (!context.must_fill(keys)) {
     fill(context, groups.offsets, FillValue(context, at::Scalar(0), type));
     return groups;
@@ -38,7 +37,7 @@ Grouping group_by_key(OpContext& context, const Tensor& keys, const SymInt& boun
 
 namespace {
 
-std::tuple<Tensor, Tensor> grouped(const Tensor& keys, SymInt bound) {
+std::tuple<Tensor, Tensor> group_keys(const Tensor& keys, SymInt bound) {
   OpContext context("_group_by_key", keys);
   const auto [order, offsets] = group_by_key(context, keys, bound);
   return {order, offsets};
@@ -48,7 +47,7 @@ std::tuple<Tensor, Tensor> grouped(const Tensor& keys, SymInt bound) {
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
   declare(library,
-          {.form = kernel<grouped>(
+          {.form = kernel<group_keys>(
                "_group_by_key(Tensor keys, SymInt bound) -> (Tensor order, Tensor offsets)"),
            .variants = kNoVariants,
            .autograd = kNotDifferentiable,

@@ -2,7 +2,6 @@
 
 from typing import overload
 
-import torch
 from torch import Tensor
 
 from bten._ops import Number, ops, untyped_ops
@@ -31,7 +30,9 @@ def where(
     if input is None or other is None:
         raise TypeError("bten.where takes a condition alone, or with both input and other")
     if out is not None:
-        dtype = torch.result_type(input, other)
+        # Dynamo cannot trace `torch.result_type`.
+        a, b = (each.to("meta") if isinstance(each, Tensor) else each for each in (input, other))
+        dtype = where(condition.to("meta"), a, b).dtype
         input, other = (
             each if isinstance(each, Tensor) else ops.full.default([], each, dtype=dtype)
             for each in (input, other)

@@ -22,6 +22,8 @@ from bten._inductor.aliases import is_input
 
 T = TypeVar("T")
 
+# torch_geometric wraps `torch.index_select`, and Dynamo then records the function underneath.
+_OWNERS = [torch, torch._C._VariableFunctions, Tensor, operator]
 _DESCRIBE_FIRST_ARGUMENT = {
     *("size", "sym_size", "numel", "sym_numel", "dim"),
     *(f"new_{filling}" for filling in ("empty", "zeros", "ones", "full")),
@@ -64,7 +66,7 @@ def name_of(node: Node) -> str:
     if target is torch.nn.functional.embedding:
         return "functional.embedding"  # its arguments are in another order than aten's
     name = getattr(target, "__name__", "")
-    owners = [torch.ops.aten] if isinstance(target, OpOverloadPacket) else [torch, Tensor, operator]
+    owners = [torch.ops.aten] if isinstance(target, OpOverloadPacket) else _OWNERS
     return name if any(getattr(owner, name, None) is target for owner in owners) else ""
 
 

@@ -78,6 +78,13 @@ def _with_expanded_index_as_int64(call):
     return _with_argument(call, 2, _converted(index, torch.int64))
 
 
+def _with_plain_strides(call):
+    if operator_of(call) != "segment_reduce" or 1 not in call.args[0].shape:
+        return None
+    data = call.args[0].clone(memory_format=torch.contiguous_format)
+    return _with_argument(call, 0, data.view(-1).view(data.shape))
+
+
 _INDICES = "Indices may be int32 everywhere, and negative throughout the indexing family"
 OTHER_INDICES = (
     OtherCall(_INDICES, "int32 index", _with_int64_index, under_drop_in=False),
@@ -86,6 +93,11 @@ OTHER_INDICES = (
         "An expanded int32 index is read as int32",
         "expanded int32 index",
         _with_expanded_index_as_int64,
+    ),
+    OtherCall(
+        "The stride of a dimension of size 1 does not matter",
+        "aten's segment_reduce steps by it",
+        _with_plain_strides,
     ),
 )
 
@@ -126,7 +138,7 @@ def _in_wider_dtypes(call):
         return torch.uint8 if dtype == torch.bool and counts_bools else oracle.wider(dtype)
 
     args, kwargs = call.args, tree_map_only(torch.dtype, wider, call.kwargs)
-    if operator in FILLS:
+    if operator in FILLS or (operator == "scatter" and not isinstance(args[-1], Tensor)):
         args = (*args[:-1], _by_way_of(args[0].dtype, args[-1]))
     elif operator == "div":
         args = tree_map_only(bool, int, args)
@@ -181,6 +193,12 @@ REFUSALS = (
         "aten has no kernel for bools at all",
         lambda call: operator_of(call) in oracle.SEGMENTED and call.args[0].dtype == torch.bool,
         says="bools have no mean",
+    ),
+    Refusal(
+        "Complex numbers have no maximum",
+        "aten returns before it looks for a kernel",
+        lambda call: operator_of(call) in oracle.SEGMENTED and call.args[0].is_complex(),
+        says="complex numbers have no order",
     ),
     Refusal(
         "An index into a dimension of size 0 always raises",

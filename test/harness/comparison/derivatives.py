@@ -35,9 +35,9 @@ def as_promised(call):
 
 
 def aten_has_forward_mode(call):
-    """It raises for `index_reduce`, and drops the tangent of a product."""
+    """It raises for three operators, and drops the tangent of a product."""
     is_product = call.name == "scatter_reduce" and call.args[4] == "prod"
-    return call.name != "index_reduce" and not is_product
+    return call.name not in ("index_reduce", "segment_reduce", "embedding_bag") and not is_product
 
 
 def derivatives(call, bind, forward=True):

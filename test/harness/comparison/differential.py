@@ -65,8 +65,12 @@ class _Outcome:
     def traits(self):
         result, first = self.result, self.call.args[0]
         is_view = isinstance(first, Tensor) and torch._C._is_alias_of(result, first)
-        # aten's product of two conjugate views leaves the bit on its result.
-        is_product = departures.operator_of(self.call) in ("dot", "matmul")
+        # aten's product of two conjugate views leaves the bit on its result. It has no complex
+        # index_reduce, and the real tensor that stands in cannot have the bit.
+        operator = departures.operator_of(self.call)
+        is_product = operator in ("dot", "matmul") or (
+            operator == "index_reduce" and result is first
+        )
         return geometry(result) | {
             "view": is_view and result.numel() > 0 and _target(self.call) is None,
             "conj": result.is_conj() and not is_product,
