@@ -35,10 +35,19 @@ BTEN_INLINE V minus(V a, V b) {
   }
 }
 
+// GCC 12 turns a scalar complex product into fused multiply-adds, even with -ffp-contract=off.
+template <class V>
+BTEN_INLINE V rounded(V product) {
+#ifndef __CUDACC__
+  if constexpr (std::is_floating_point_v<V>) asm("" : "+m"(product));
+#endif
+  return product;
+}
+
 template <class V>
 BTEN_INLINE V times(V a, V b) {
   if constexpr (kIsComplex<V>) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    return {rounded(a.re * b.re) - a.im * b.im, a.re * b.im + a.im * b.re};
   } else if constexpr (kHasIntegerLanes<V>) {
     return V(Wrapping<V>(a) * Wrapping<V>(b));
   } else {

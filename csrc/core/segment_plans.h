@@ -115,9 +115,8 @@ struct PairDotPlan {
   int64_t span;
   RowArray a, b;
   IndexArray a_rows, b_rows;
-  char* out;          // contiguous
-  Ties ties;          // `a` is the source
-  IndexArray places;  // optional, and a permutation: the results of e go to out[places[e]]
+  char* out;  // contiguous
+  Ties ties;  // `a` is the source
 };
 
 template <class T>

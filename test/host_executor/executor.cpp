@@ -164,7 +164,6 @@ void allow(const PairDotPlan& plan) {
   };
   allow_side(plan.a_rows, plan.a, plan.ties.at_source);
   allow_side(plan.b_rows, plan.b, plan.ties.at_target);
-  allow_values(plan.places, plan.edges, kRead);
   allow_rows_of(plan.ties.scale, plan.edges, plan.heads * width);
   const int64_t out_width = with_type(plan.dtype, []<class T>(T) { return sizeof(DotResult<T>); });
   Reach(plan.out, plan.edges * plan.heads * out_width).allow(kWritten);

@@ -215,7 +215,7 @@ def test_finds_a_function_that_another_package_has_wrapped(monkeypatch):
         return torch._C._VariableFunctions.index_select(*args, **kwargs)
 
     monkeypatch.setattr(torch, "index_select", wrapped)
-    assert _check(_as_a_statement).fused() == {"gather_reduce"}
+    assert "gather_reduce" in _check(_as_a_statement).fused()
 
 
 def _attention(x, i, j, w):

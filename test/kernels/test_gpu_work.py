@@ -208,7 +208,7 @@ def test_message_passing_takes_no_scratch_near_the_size_of_its_messages():
     x, index = torch.empty(50_000, width), torch.empty(edges, dtype=torch.int64)
     reducing = _work(lambda: bten.gather_reduce(x, index, index, len(x), torch.empty(edges)))
     assert _kernels(reducing)[-3:] == ["FoldSegments"] * 3
-    assert len(reducing.operations) == 8
+    assert len(reducing.operations) == 9
     assert sum(reducing.scratch) < edges * 24
     dots = _work(lambda: bten.gather_dot(x, index, x, index))
     assert (_kernels(dots), dots.scratch) == (["CheckIndices", "CheckIndices", "DotPairs"], [])

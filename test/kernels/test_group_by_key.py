@@ -84,7 +84,7 @@ def test_results_are_int64_only_where_they_need_it(count, bound, dtype):
 def test_the_first_bad_key_is_named_with_its_position(is_negative, bound, dtype):
     keys, bad = _keys(20_000, bound, dtype), -1 if is_negative else bound
     keys[12_345], keys[19_000] = bad, bound + 7
-    says = [f"index {bad} at position 12345", f"size {bound}"]
+    says = [f"index {bad} ", f"size {bound}, at position 12345"]
     with threads(4):
         assert_refused(Call("_group_by_key", (keys, bound)), IndexError, says)
 
@@ -92,7 +92,7 @@ def test_the_first_bad_key_is_named_with_its_position(is_negative, bound, dtype)
 @pytest.mark.parametrize(
     ("keys", "bound", "error", "says"),
     [
-        (torch.tensor([2**32 + 1]), 3, IndexError, "index 4294967297 at position 0"),
+        (torch.tensor([2**32 + 1]), 3, IndexError, "index 4294967297 is out of bounds"),
         (torch.tensor([0]), 0, IndexError, "size 0"),
         (torch.tensor([0]), -1, RuntimeError, "negative"),
         (torch.tensor([[0]]), 1, RuntimeError, "vector"),

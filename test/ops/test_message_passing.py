@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch import ones, tensor, zeros
 from torch.autograd import grad, gradcheck, gradgradcheck
-from torch.nn.functional import embedding_bag
 
 import bten
 from bten._check.oracle import threads
@@ -33,7 +32,7 @@ _STEPS = {
         for reduce in ("sum", "mean", "amax")
     },
     "dot": lambda x, i, j, w: bten.gather_dot(x, i, x, j) * w,
-    "softmax": lambda x, i, j, w: bten.scatter_softmax(w, j, len(x)) * x[0, 0],
+    "softmax": lambda x, i, j, w: bten.scatter_softmax(w, j, len(x)) * bten.take(x, i),
     "bags": lambda x, i, j, w: bten.embedding_bag(
         x, i, torch.arange(0, len(i), 50), per_sample_weights=w
     )[0],
@@ -120,16 +119,18 @@ def test_many_narrow_lookups_of_one_row_all_reach_its_gradient(mode):
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_an_index_after_the_last_offset_counts_in_neither_direction_or_in_both(sparse):
+def test_an_index_after_the_last_offset_counts_in_neither_direction(sparse):
     table = tensor([[2.0], [10], [48]], requires_grad=True)
     arguments = (torch.arange(3), tensor([0, 2]))
-    direct = bten.embedding_bag(table, *arguments, False, 1, sparse, None, True)[0]
-    assert (direct.item(), grad(direct, table)[0].to_dense().tolist()) == (6, [[0.5], [0.5], [0]])
+
+    def outcome(operator):
+        mean = operator(table, *arguments, False, 1, sparse, None, True)[0]
+        return mean.item(), grad(mean, table)[0].to_dense().tolist()
+
+    right, atens = (6, [[0.5], [0.5], [0]]), outcome(torch.embedding_bag)
+    assert outcome(bten.embedding_bag) == right
     with bten.enabled():
-        mean = embedding_bag(
-            arguments[0], table, arguments[1], sparse=sparse, include_last_offset=True
-        )
-        torch.testing.assert_close((grad(mean, table)[0].to_dense() * table).sum(), mean.sum())
+        assert outcome(torch.embedding_bag) == (atens if sparse else right)
 
 
 def test_a_narrow_mean_of_many_rows(device):

@@ -95,7 +95,9 @@ def _samples(info, dtype, with_references):
             if info.supports_dtype(dtype, "cpu"):
                 raise
             samples = [sample.transform(narrowed) for sample in generate("cpu", donor)]
-        yield from samples
+        # embedding_bag would first take the norm of its table, which is aten's work.
+        can_take_norm = info.supports_dtype(dtype, "cpu")
+        yield from (each for each in samples if can_take_norm or not each.kwargs.get("max_norm"))
 
 
 def _some(samples, dtype):
@@ -260,6 +262,11 @@ def test_gradients_of_first_order(info, tally):
         # A copy, since the call was caught in inference mode.
         call = aten_call(OPERATOR_OF[info.name], info.op, sample)._map(torch.clone)
         with naming(LaidOut(call)):
+            if sample.kwargs.get("sparse") and sample.kwargs.get("scale_grad_by_freq"):
+                for run in (AtenCall.__call__, DIRECT.run):
+                    with pytest.raises(RuntimeError, match="scale_grad_by_freq"):
+                        gradients(run, call)
+                continue
             want = gradients(AtenCall.__call__, call)
             torch.testing.assert_close(gradients(DIRECT.run, call), want)
             torch.testing.assert_close(rerouted(partial(gradients, AtenCall.__call__, call)), want)

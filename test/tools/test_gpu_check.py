@@ -43,7 +43,7 @@ def check(tmp_path, monkeypatch):
     def run(arguments, files, **environment):
         for name, text in ({"torch.py": _TORCH, "setup.py": _SETUP} | files).items():
             path = Path(name)
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(_TESTS * name.startswith("test/") + dedent(text))
             path.chmod(0o755)
         settings = {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "PYTEST_ADDOPTS": ""}

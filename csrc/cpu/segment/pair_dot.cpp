@@ -93,19 +93,16 @@ void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
     if (prefetched > 16) __builtin_prefetch(row + prefetched - 1);
   };
 
-  EntryBlock a_rows, b_rows, places;
+  EntryBlock a_rows, b_rows;
   for (; begin < end; begin += EntryBlock::kEntries) {
     const int64_t count = std::min(EntryBlock::kEntries, end - begin);
     a_rows.list(plan.a_rows, begin, count, end);
     b_rows.list(plan.b_rows, begin, count, end);
-    places.list(plan.places, begin, count, end);
     for (int64_t e = 0; e < count; ++e) {
       prefetch(plan.a[a_rows.at[e + ahead]]);
       prefetch(plan.b[b_rows.at[e + ahead]]);
-      if (plan.places.data != nullptr)
-        __builtin_prefetch(plan.out + places.at[e + ahead] * out_bytes);
       const int64_t i = a_rows.at[e], j = b_rows.at[e];
-      char* out = plan.out + places.at[e] * out_bytes;
+      char* out = plan.out + (begin + e) * out_bytes;
       for (int64_t head = 0; head < heads; ++head, out += sizeof(DotResult<T>)) {
         const int64_t at = head * head_bytes;
         Pair<T, Tied> pair{plan.a[i] + at, plan.b[j] + at};
@@ -138,6 +135,7 @@ DotKernel short_row_kernel(int64_t span) {
     case 8: return dot_edges<float, 8, false, 8>;
     case 16: return dot_edges<float, 16, false, 16>;
     case 32: return dot_edges<float, 16, false, 32>;
+    case 64: return dot_edges<float, 16, false, 64>;
     default: return nullptr;
   }
 }

@@ -115,7 +115,9 @@ class SegmentReduction {
     }
     const TileKernel* best = kernels_.plain.data();
     for (const TileKernel& kernel : kernels_.plain) {
-      if (best->most_columns() < count && kernel.fewest_columns() <= count) best = &kernel;
+      const bool is_one_strip = kernel.strips == 1 && kernel.lanes == count;
+      if (is_one_strip || (best->most_columns() < count && kernel.fewest_columns() <= count))
+        best = &kernel;
     }
     return {best, std::min(count, best->most_columns())};
   }

@@ -15,6 +15,41 @@ constexpr TileKernel tile_kernel() {
   return {kLanes, S, TileReducer<T, kLanes, S, How, Strips<T, kLanes, S>>::run};
 }
 
+template <class T, class Index, bool Weighted>
+struct DirectSums {
+  template <int N, int S, template <class, int, int> class Strips = EvenStrips>
+  static constexpr TileKernel kernel() {
+    constexpr int kLanes = std::min(N, kFullLanes<T>);
+    using Reducer = TileReducer<T, kLanes, S, Fold::Sum, Strips<T, kLanes, S>>;
+    return {kLanes, S, Reducer::template run_direct<Index, Weighted>};
+  }
+
+  static TileKernels kernels() {
+    static constexpr TileKernel kPlain[] = {kernel<1, 1>(),  kernel<1, 4>(), kernel<4, 1>(),
+                                            kernel<4, 2>(),  kernel<8, 2>(), kernel<16, 2>(),
+                                            kernel<16, 4>(), kernel<16, 8>()};
+    if constexpr (Weighted && std::is_same_v<T, float>) {
+      static constexpr TileKernel kByHead[] = {
+          kernel<4, 8, HeadStrips>(), kernel<8, 8, HeadStrips>(), kernel<16, 4, HeadStrips>()};
+      return {kPlain, kByHead};
+    } else {
+      return {kPlain};
+    }
+  }
+};
+
+bool can_sum_directly(const SegmentPlan& plan) {
+  const bool reads_edges = plan.weights.data != nullptr && plan.edges.data != nullptr;
+  return plan.combine == Combine::Sum && plan.skipped_row < 0 && plan.rows.data != nullptr &&
+         (!reads_edges || plan.edges.width == plan.rows.width);
+}
+
+template <class T, class Index>
+TileKernels direct_sums(const SegmentPlan& plan) {
+  return plan.weights.data != nullptr ? DirectSums<T, Index, true>::kernels()
+                                      : DirectSums<T, Index, false>::kernels();
+}
+
 template <class T>
 constexpr bool kIsCommon = kIsFloat<T> && sizeof(T) > 1;
 
@@ -42,18 +77,6 @@ std::span<const TileKernel> plain_kernels() {
   }
 }
 
-template <class T>
-std::span<const TileKernel> kernels_by_head() {
-  if constexpr (std::is_same_v<T, float>) {
-    static constexpr TileKernel kKernels[] = {tile_kernel<T, Fold::Sum, 4, 8, HeadStrips>(),
-                                              tile_kernel<T, Fold::Sum, 8, 8, HeadStrips>(),
-                                              tile_kernel<T, Fold::Sum, 16, 4, HeadStrips>()};
-    return kKernels;
-  } else {
-    return {};
-  }
-}
-
 }  // namespace
 
 TileKernels tile_kernels_for(const SegmentPlan& plan) {
@@ -61,9 +84,12 @@ TileKernels tile_kernels_for(const SegmentPlan& plan) {
     if constexpr (std::is_floating_point_v<T>) {
       if (plan.ties.at_source.data != nullptr) return {plain_kernels<T, Fold::Tied>()};
     }
+    if constexpr (kIsCommon<T> && sizeof(T) <= 4) {
+      if (can_sum_directly(plan))
+        return plan.rows.width == 4 ? direct_sums<T, int32_t>(plan) : direct_sums<T, int64_t>(plan);
+    }
     if constexpr (!kIsBool<T>) {
-      if (plan.combine == Combine::Sum)
-        return {plain_kernels<T, Fold::Sum>(), kernels_by_head<T>()};
+      if (plan.combine == Combine::Sum) return {plain_kernels<T, Fold::Sum>()};
       if (plan.combine == Combine::Product) {
         return {plain_kernels<KernelType<functor::Mul, T>, Fold::Product>()};
       }

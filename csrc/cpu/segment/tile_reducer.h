@@ -85,6 +85,18 @@ class TileReducer {
     }
   }
 
+  // A sum that skips no row, and reads `rows` and any `edges` where they lie, as Index.
+  template <class Index, bool Weighted>
+  static void run_direct(const SegmentPlan& plan, Range columns, Range segments) {
+    const TileReducer reducer(plan, columns);
+    int64_t begin = plan.offsets[segments.begin];
+    for (int64_t s = segments.begin; s < segments.end; ++s) {
+      const int64_t end = plan.offsets[s + 1];
+      reducer.sum_directly<Index, Weighted>(s, begin, end);
+      begin = end;
+    }
+  }
+
  private:
   using Part = Strip<T, N>;
   using V = typename Part::Value;
@@ -220,9 +232,7 @@ class TileReducer {
     });
   }
 
-  BTEN_INLINE void reduce(int64_t s, int64_t begin, int64_t end, Listed& listed) const {
-    V totals[S];
-    Row winners[S] = {};
+  BTEN_INLINE void start(int64_t s, V (&totals)[S]) const {
     if (plan_.start.data == nullptr) {
       each_strip([&](int k) BTEN_LAMBDA { totals[k] = identity(); });
     } else {
@@ -230,7 +240,35 @@ class TileReducer {
         totals[k] = oriented(Part::read(plan_.start[s] + strips_[k]));
       });
     }
+  }
 
+  template <class Index, bool Weighted>
+  BTEN_INLINE void sum_directly(int64_t s, int64_t begin, int64_t end) const {
+    const auto* rows = reinterpret_cast<const Index*>(plan_.rows.data);
+    const auto* edges = reinterpret_cast<const Index*>(plan_.edges.data);
+    V totals[S];
+    start(s, totals);
+    for (int64_t p = begin; p < end; ++p) {
+      const int64_t later = std::min(p + kAhead, plan_.entries - 1);
+      prefetch_tile(plan_.table[rows[later]]);
+      const char* from = plan_.table[rows[p]];
+      if constexpr (Weighted) {
+        if (edges != nullptr) __builtin_prefetch(plan_.weights[edges[later]]);
+        const char* weights = plan_.weights[edges != nullptr ? edges[p] : p];
+        strips_.with_weights(weights, [&](int k, V weight) BTEN_LAMBDA {
+          totals[k] += weight * Part::read(from + strips_[k]);
+        });
+      } else {
+        each_strip([&](int k) BTEN_LAMBDA { totals[k] += Part::read(from + strips_[k]); });
+      }
+    }
+    finish(s, totals, end - begin);
+  }
+
+  BTEN_INLINE void reduce(int64_t s, int64_t begin, int64_t end, Listed& listed) const {
+    V totals[S];
+    Row winners[S] = {};
+    start(s, totals);
     int64_t terms = 0;
     const auto take = [&](const int64_t& edge, int64_t row) BTEN_LAMBDA {
       if constexpr (How == Fold::Tied) {
@@ -259,12 +297,12 @@ class TileReducer {
       begin = listed.first + stop;
     }
 
-    if (plan_.sizes.data != nullptr && columns_.begin == 0) plan_.sizes.set(s, terms);
     if constexpr (How == Fold::Winner) write_winners(s, winners);
     finish(s, totals, terms);
   }
 
   BTEN_INLINE void finish(int64_t s, V (&totals)[S], int64_t terms) const {
+    if (plan_.sizes.data != nullptr && columns_.begin == 0) plan_.sizes.set(s, terms);
     char* out = plan_.out[s];
     if constexpr (How == Fold::Tied) {
       if (plan_.shared.data != nullptr) {

@@ -86,7 +86,8 @@ BTEN_INLINE Doubles tan(Doubles x) {
   const Extended below{odd ? -sine.high : cosine.high, odd ? -sine.low : cosine.low};
   const Doubles inverse = 1 / below.high, guess = above.high * inverse;
   const Doubles error = residual(above.high, guess, below.high) + mad(-guess, below.low, above.low);
-  const Doubles result = x == 0 ? x : mad(error, inverse, guess);
+  // A zero keeps its sign. So does a NaN, where the arithmetic would give either.
+  const Doubles result = magnitude(x) > 0 ? mad(error, inverse, guess) : x;
   return except_where(magnitude(x) > kNearAngles, result, x, [](double a) { return std::tan(a); });
 }
 

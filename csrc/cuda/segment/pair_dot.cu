@@ -23,10 +23,8 @@ struct DotPairs {
       const int64_t dot = tile * per_block + thread_index() / group;
       const auto total =
           sum_in_groups(dot < count ? part_of(dot, member) : Number<Result>{}, group);
-      if (dot >= count || member != 0) return;
-      const int64_t edge = dot / plan.heads;
-      const int64_t place = dot + (index_at(plan.places, edge) - edge) * plan.heads;
-      store(plan.out + place * sizeof(Result), stored_as<Result>(total));
+      if (dot < count && member == 0)
+        store(plan.out + dot * sizeof(Result), stored_as<Result>(total));
     });
   }
 

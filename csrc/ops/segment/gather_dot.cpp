@@ -17,7 +17,8 @@ Tensor with_rows_of(const Tensor& rows, SymIntArrayRef row) {
   return rows.expand_symint(sizes);
 }
 
-// In the order of their targets, edges fetch one row each and not two, but write at random.
+// In the order of their targets, edges fetch one row each and not two, but their results
+// have to be put back in order.
 bool gains_from_groups(const Tensor& b, int64_t edges) {
   constexpr int64_t kCachedBytes = 1 << 20, kFewestRowBytes = 128, kFewestEdgesPerRow = 4;
   const int64_t bytes = b.numel() * b.element_size();
@@ -47,8 +48,7 @@ Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const
   PairDotPlan plan{.dtype = context.dtype(type),
                    .edges = out.size(0),
                    .heads = elements_from(sizes, 1).expect_int(),
-                   .span = row.back().expect_int(),
-                   .out = bytes_to_write(out)};
+                   .span = row.back().expect_int()};
   const auto groups = gains_from_groups(b, plan.edges)
                           ? group_repeated_edges(context, {a_index, a.size(0), "a_index"},
                                                  {b_index, b.size(0), "b_index"})
@@ -58,14 +58,17 @@ Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const
       groups ? index_array(groups->rows) : operands.checked_index(a_index, a.size(0), "a_index");
   plan.b_rows =
       groups ? index_array(targets) : operands.checked_index(b_index, b.size(0), "b_index");
-  if (groups) plan.places = index_array(groups->edges);
   if (out.numel() == 0 || plan.span == 0) {
     fill(context, out, {context, at::Scalar(0), out.scalar_type()});
     return out;
   }
   plan.a = operands.rows(with_rows_of(a, row));
   plan.b = operands.rows(with_rows_of(b, row));
+  // Threads that wrote straight to the edges' places would fight over every cache line.
+  const Tensor dots = groups ? context.allocate(sizes, out.scalar_type()) : out;
+  plan.out = bytes_to_write(dots);
   context.run(&Backend::pair_dot, plan);
+  if (groups) restore_edge_order(context, *groups, dots, out);
   return out;
 }
 
@@ -103,7 +106,7 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
                         "gather_dot(Tensor a, Tensor a_index, Tensor b, Tensor b_index) -> Tensor"),
                     .variants = kNoVariants,
                     .autograd = kGatherDot,
-                    .autocast = kNoAutocast,
+                    .autocast = on_cuda(Autocast::Float32),
                     .batching = "gather_dot",
                     .overrides = AtenOverrides::none("aten has no such operator")});
 }

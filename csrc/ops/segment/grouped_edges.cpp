@@ -1,7 +1,10 @@
 #include "ops/segment/grouped_edges.h"
 
+#include <ATen/ops/arange.h>
+
 #include "dispatch/declaration.h"
 #include "ops/indexing/element_index.h"
+#include "ops/indexing/slices.h"
 #include "ops/pointwise/pointwise_op.h"
 #include "ops/segment/known_indices.h"
 #include "ops/segment/row_operands.h"
@@ -84,6 +87,19 @@ std::optional<GroupedEdges> group_repeated_edges(OpContext& context, const EdgeE
 Tensor targets_in_order(OpContext& context, const GroupedEdges& groups) {
   KnownIndex& known = *groups.known;
   return known.partner(known, [&] { return in_order(context, known.values, groups.edges); });
+}
+
+void restore_edge_order(OpContext& context, const GroupedEdges& groups, const Tensor& rows,
+                        const Tensor& out) {
+  OpContext own(context.name(), context.device());
+  const Tensor entries = groups.known->entries_of_edges([&] {
+    const Tensor& order = groups.edges;
+    Tensor inverse = context.allocate(order.sym_sizes(), order.scalar_type());
+    ElementIndex(own, inverse, 0, order)
+        .scatter(inverse, at::arange(order.numel(), order.options()), std::nullopt);
+    return inverse;
+  });
+  ElementIndex(own, rows, 0, expanded_over_slices(entries, 0, rows.sym_sizes())).gather(rows, out);
 }
 
 Tensor weights_in_order(OpContext& context, const GroupedEdges& groups, const Tensor& weights) {

@@ -31,6 +31,10 @@ std::optional<GroupedEdges> group_repeated_edges(OpContext& context, const EdgeE
 // The target of each entry of a remembered graph.
 Tensor targets_in_order(OpContext& context, const GroupedEdges& groups);
 
+// Copies the row of each entry of a remembered graph to the place of its edge.
+void restore_edge_order(OpContext& context, const GroupedEdges& groups, const Tensor& rows,
+                        const Tensor& out);
+
 // One weight for each edge, in the order of the entries, if these are the graph's usual weights.
 // Otherwise it is undefined.
 Tensor weights_in_order(OpContext& context, const GroupedEdges& groups, const Tensor& weights);

@@ -119,6 +119,15 @@ Tensor KnownIndex::partner(const KnownIndex& other, c10::function_ref<Tensor()> 
   return partners_.emplace_back(other.number_, made).second;
 }
 
+Tensor KnownIndex::entries_of_edges(c10::function_ref<Tensor()> make) {
+  std::unique_lock lock(entries_mutex);
+  if (entries_of_edges_.defined()) return entries_of_edges_;
+  lock.unlock();
+  const Tensor made = make();
+  lock.lock();
+  return entries_of_edges_ = made;
+}
+
 Tensor KnownIndex::ordered_weights(OpContext& context, const Tensor& weights,
                                    c10::function_ref<Tensor()> make) {
   const std::string_view bytes(bytes_to_read(weights), weights.nbytes());

@@ -21,6 +21,8 @@ class KnownIndex {
   Grouping grouping(int64_t bound, c10::function_ref<Grouping()> make);
   // The values of `other`, in the order of this one's groups.
   Tensor partner(const KnownIndex& other, c10::function_ref<Tensor()> make);
+  // The inverse of the grouping's order.
+  Tensor entries_of_edges(c10::function_ref<Tensor()> make);
   // `weights`, which are contiguous, in that order. Undefined until they come twice running.
   Tensor ordered_weights(OpContext& context, const Tensor& weights,
                          c10::function_ref<Tensor()> make);
@@ -33,6 +35,7 @@ class KnownIndex {
  private:
   const uint64_t number_;
   Grouping grouping_;
+  Tensor entries_of_edges_;
   std::vector<std::pair<uint64_t, Tensor>> partners_;
   struct {
     uint64_t sample = 0;

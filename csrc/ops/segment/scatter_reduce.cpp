@@ -169,7 +169,12 @@ void reduce_into(OpContext& context, const Tensor& out, const Tensor& self, int6
       What == Indexes::Slices ? checked_slice_index(context, self, dim, index, src, reduce) : index;
   const ScatterReduction reduction(context, self, dim, each, src, Reduction::named(context, reduce),
                                    include_self);
-  if (What == Indexes::Slices) context.on_bad_index = Raises::IndexError;
+  if (What == Indexes::Slices) {
+    context.on_bad_index = Raises::IndexError;
+    // Empty slices leave nothing of the expanded index to check.
+    if (!context.is_meta() && src.numel() == 0)
+      check_values(context, contiguous(context, index), "index", {.bound = self.size(dim)});
+  }
   reduction.write(out);
 }
 

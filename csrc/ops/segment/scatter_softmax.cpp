@@ -170,7 +170,7 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
                         "scatter_softmax(Tensor src, Tensor index, SymInt size) -> Tensor"),
                     .variants = kNoVariants,
                     .autograd = kScatterSoftmax,
-                    .autocast = kNoAutocast,
+                    .autocast = on_cuda(Autocast::Float32),
                     .batching = "by_rows",
                     .overrides = AtenOverrides::none("aten has no such operator")});
   declare(library,

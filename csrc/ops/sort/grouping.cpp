@@ -39,6 +39,7 @@ namespace {
 
 std::tuple<Tensor, Tensor> group_keys(const Tensor& keys, SymInt bound) {
   OpContext context("_group_by_key", keys);
+  context.index_name = "keys";
   const auto [order, offsets] = group_by_key(context, keys, bound);
   return {order, offsets};
 }

@@ -94,7 +94,7 @@ def difference(call: Call, device: torch.device) -> str | None:
         return _loss_scaling_mismatch(call)
     with full_precision_blas():
         got = call.with_own_target().on_bten()()
-    results = [(None, got)] if isinstance(got, Tensor) else enumerate(got)
+    results = [(call.result, got)] if isinstance(got, Tensor) else enumerate(got)
     parts = ((replace(call, result=position), each) for position, each in results)
     found = (mismatch(part, each, oracle.expected(part), device.type) for part, each in parts)
     return next(filter(None, found), None)

@@ -185,12 +185,19 @@ def mean_of(sums: Tensor, counts: Tensor, dtype: torch.dtype) -> Tensor:
     return sums.to(dtype).long().div(counts, rounding_mode="floor").to(dtype)
 
 
-def _combining_scatter(call: Call) -> Tensor:
+def _by_elements(call: Call) -> Call:
+    """`index_reduce` as a `scatter_reduce`, for which aten has more dtypes."""
+    if call.name != "index_reduce":
+        return call
     table, dim, index, source, reduce = call.args
-    if call.name == "index_reduce":
-        along = [-1 if d == dim % table.dim() else 1 for d in range(table.dim())]
-        index = index.view(along).expand(source.shape).contiguous()
-    call = Call("scatter_reduce.two", (table, dim, index, source, reduce), call.kwargs)
+    along = [-1 if d == dim % table.dim() else 1 for d in range(table.dim())]
+    index = index.view(along).expand(source.shape).contiguous()
+    return Call("scatter_reduce.two", (table, dim, index, source, reduce), call.kwargs)
+
+
+def _combining_scatter(call: Call) -> Tensor:
+    call = _by_elements(call)
+    table, dim, index, source, reduce = call.args
     if reduce in EXTREMES:
         return _in_order(_aten, call)
     if reduce != "mean":
@@ -249,7 +256,7 @@ def in_float64(call: Call) -> Tensor:
     kwargs = {key: value for key, value in call.kwargs.items() if key != "dtype"}
     wide = replace(call, kwargs=kwargs).functional().map(widen)
     with threads(1):
-        return expected(wide) if call.name in OVER_GROUPS else _aten(wide)
+        return expected(wide) if call.name in OVER_GROUPS else _aten(_by_elements(wide))
 
 
 def accumulated_exactly(call: Call) -> Tensor:
@@ -268,7 +275,8 @@ def accumulated_exactly(call: Call) -> Tensor:
         rest = torch.where(head.isfinite(), whole - head, 0)
         return whole - rest if leading else rest
 
-    heads, rests = (terms(call).map(partial(part, leading=each)) for each in (True, False))
+    call = _by_elements(terms(call))
+    heads, rests = (call.map(partial(part, leading=each)) for each in (True, False))
     return (_aten(heads) + _aten(rests)).to(dtype)
 
 

@@ -26,11 +26,6 @@ def _groups_of(src: Any, index: Any, dim: int) -> Tensor | None:
     return groups if groups is not None and len(groups) == src.size(dim) else None
 
 
-def _as_autocast_widens(x: Tensor) -> Tensor:
-    """CUDA's autocast runs the `exp` and `sum` of the original formulas in float32."""
-    return x.float() if x.is_cuda and x.itemsize < 4 and torch.is_autocast_enabled("cuda") else x
-
-
 def _scatter(original: Any, src: Any, index: Any, dim: int, dim_size: Any, reduce: str) -> Any:
     groups = _groups_of(src, index, dim)
     if groups is not None and (reduce in _SUMS or reduce in _OTHER_REDUCTIONS):
@@ -52,11 +47,11 @@ def _scatter(original: Any, src: Any, index: Any, dim: int, dim_size: Any, reduc
 
 def _softmax(original: Any, src: Any, index: Any, ptr: Any, num_nodes: Any, dim: int) -> Any:
     if ptr is None and (groups := _groups_of(src, index, dim)) is not None:
-        scores, size = _as_autocast_widens(src), maybe_num_nodes(groups, num_nodes)
+        size = maybe_num_nodes(groups, num_nodes)
         with suppress(IndexError):
             if dim == 0:
-                return own_copy(ops.scatter_softmax.default(scores, groups, size))
-            shares = ops.scatter_softmax.default(scores.movedim(dim, 0), groups, size)
+                return own_copy(ops.scatter_softmax.default(src, groups, size))
+            shares = ops.scatter_softmax.default(src.movedim(dim, 0), groups, size)
             return shares.movedim(0, dim).clone(memory_format=torch.contiguous_format)
     return original(src, index, ptr, num_nodes, dim)
 
@@ -77,7 +72,7 @@ def _inner_products(z: Any, pairs: Any) -> Tensor | None:
         return None
     if z.is_cuda:  # the original takes negative indices, and a GPU's refusal cannot be caught
         left, right = (torch.where(each < 0, each + len(z), each) for each in (left, right))
-    z = own_copy(_as_autocast_widens(z))
+    z = own_copy(z)
     with suppress(IndexError):
         return ops.gather_dot.default(z, left, z, right)
     return None

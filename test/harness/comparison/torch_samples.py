@@ -17,6 +17,10 @@ with torch.backends.__allow_nonbracketed_mutation():
 OP_INFOS = [info for info in op_db if info.supported_dtypes("cpu") and "jiterator" not in info.name]
 MODULE_INFOS = module_db
 
+# torch_geometric, once imported, puts a function with stricter checks in this one's place.
+for info in (info for info in OP_INFOS if info.name == "index_select"):
+    info.op = torch._C._VariableFunctions.index_select
+
 
 def label(info):
     return f"{info.name}.{info.variant_test_name}".removesuffix(".")
