@@ -34,7 +34,8 @@ def digests():
         for variant in _variants(case):
             call = case.call(variant)
             result = call.on_bten()()
-            if kind_of(call, result.dtype) in _MAY_DIFFER or calls_blas(call):
+            takes_exp = call.name == "scatter_softmax"
+            if kind_of(call, result.dtype) in _MAY_DIFFER or takes_exp or calls_blas(call):
                 verify(case, variant)
             else:
                 found[f"{case}: {variant}"] = _digest(result)

@@ -202,6 +202,10 @@ def _derivatives_on(path, call, forward=True):
     return derivatives(_as_call(call), bind, forward)
 
 
+def _first_order(path, call):
+    return {key: each for key, each in _derivatives_on(path, call).items() if key != "second"}
+
+
 def _as_promised(call):
     return as_promised(_as_call(call))()
 
@@ -217,6 +221,12 @@ def _compare_direct_derivatives(call, atens, dtype):
     if departures.operator_of(call) in oracle.COMBINING_SCATTERS:
         # The reference is another computation, so only aten says what a gradient's strides are.
         want = _laid_out(want, got | {"first": atens["first"]})
+        if call.args[4:] == ("prod",) and departures.is_narrow(dtype):
+            # Each computation rounds its own narrow intermediates. float64 checks the formula.
+            del got["second"], want["second"]
+            return assert_chains_agree(
+                got, want, InFloat64(_first_order, _as_promised, call, dtype)
+            )
     assert_chains_agree(got, want, InFloat64(_derivatives_on, _as_promised, call, dtype))
 
 

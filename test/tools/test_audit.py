@@ -163,9 +163,8 @@ def test_the_operator_table_has_no_mismatch():
             with suppress(RuntimeError):  # aten lacks many dtypes
                 call.on_aten()()
     assert report.ok, str(report)
-    assert {name for name, totals in report.operators.items() if totals.calls} == set(
-        bten.reroutable()
-    )
+    compared = {name for name, totals in report.operators.items() if totals.calls}
+    assert compared == set(bten.reroutable()) - {"bernoulli"}  # which test_dropout.py audits
 
 
 def _training():

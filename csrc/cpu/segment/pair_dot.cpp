@@ -87,7 +87,7 @@ void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
   const int64_t span = Span != 0 ? Span : plan.span, heads = Span != 0 ? 1 : plan.heads;
   const int64_t head_bytes = span * sizeof(T), out_bytes = heads * sizeof(DotResult<T>);
   const int64_t prefetched = std::min(heads * head_bytes, kMostPrefetched);
-  const int64_t ahead = std::clamp<int64_t>(2048 / prefetched, 4, EntryBlock::kMostAhead);
+  const int64_t ahead = std::clamp<int64_t>(4096 / prefetched, 6, EntryBlock::kMostAhead);
   const auto prefetch = [&](const char* row) BTEN_LAMBDA {
     for (int64_t at = 0; at < prefetched; at += kCacheLine) __builtin_prefetch(row + at);
     if (prefetched > 16) __builtin_prefetch(row + prefetched - 1);
@@ -100,7 +100,9 @@ void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
     b_rows.list(plan.b_rows, begin, count, end);
     for (int64_t e = 0; e < count; ++e) {
       prefetch(plan.a[a_rows.at[e + ahead]]);
-      prefetch(plan.b[b_rows.at[e + ahead]]);
+      // Edges that are grouped or sorted come to the same row many times running.
+      const int64_t later = b_rows.at[e + ahead];
+      if (prefetched <= kCacheLine || later != b_rows.at[e + ahead - 1]) prefetch(plan.b[later]);
       const int64_t i = a_rows.at[e], j = b_rows.at[e];
       char* out = plan.out + (begin + e) * out_bytes;
       for (int64_t head = 0; head < heads; ++head, out += sizeof(DotResult<T>)) {

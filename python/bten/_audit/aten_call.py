@@ -73,6 +73,11 @@ def _copy_views(views: list[Tensor]) -> dict[int, Tensor]:
     return copies
 
 
+def _default_generator(device: torch.device) -> torch.Generator:
+    is_cpu = device.type == "cpu"
+    return torch.default_generator if is_cpu else torch.cuda.default_generators[device.index]
+
+
 def _as_embedding_bag(given: dict[str, Any], needs_gradient: bool, position: int | None) -> Call:
     *arguments, padding = given.values()
     arguments.append(None if padding < 0 else padding)
@@ -131,8 +136,12 @@ class AtenCall:
         return self._map(lambda tensor: copies.get(id(tensor), tensor))
 
     def shadow(self) -> "AtenCall":
-        """The same call, writing only to memory of its own."""
-        return self.with_copies_of(self.written)
+        """The same call, writing only to memory of its own and drawing from a generator's copy."""
+        call = self.with_copies_of(self.written)
+        if torch.Tag.nondeterministic_seeded not in self.op.tags:
+            return call
+        generator = self.kwargs.get("generator") or _default_generator(self.tensors[0].device)
+        return AtenCall(call.op, call.args, call.kwargs | {"generator": generator.clone_state()})
 
     @property
     def result_positions(self) -> list[int | None]:

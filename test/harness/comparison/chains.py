@@ -70,11 +70,6 @@ class InFloat64:
         opposite = AtenCall(positive.op, (first, *rest), positive.kwargs)
         return [self._ends(positive), self._ends(opposite)]
 
-    def residue(self, place):
-        """A product's derivatives divide a factor out again, which cancels only to float32."""
-        is_product = any(isinstance(each, str) and each == "prod" for each in self.call.args)
-        return _SUMMING_ERROR * self.size_of_terms(place).max() if is_product else 0
-
     def size_of_terms(self, place):
         runs = (self.ends, *self._ends_without_cancelling)
         return reduce(torch.maximum, (_finite_sizes(ends[place]) for ends in runs))
@@ -87,9 +82,7 @@ def _assert_as_near_as_aten(got, want, in_float64, place):
     if in_float64 and not right.all():
         exact = _values(in_float64.ends[place])
         last_place = limits.eps * in_float64.size_of_terms(place).clamp(min=limits.smallest_normal)
-        allowed = (
-            _finite_sizes(want - exact) + _NARROW_ULPS * last_place + in_float64.residue(place)
-        )
+        allowed = _finite_sizes(want - exact) + _NARROW_ULPS * last_place
         right |= (got == exact) | ((got - exact).abs() <= allowed)
         want = exact
     assert right.all(), describe(right, got, want)
