@@ -144,7 +144,10 @@ def _forms(info, sample):
     if info.inplace_variant and torch.is_tensor(target) and not _has_hidden_overlap(target):
         forms.append(reach(info.inplace_variant))
     has_out = info.supports_out or info.name == "sum"
-    if has_out and name_of(call.op) != "sum" and not sample.kwargs.get("as_tuple"):
+    takes_no_out = name_of(call.op) == "sum" or (
+        info.name == "where" and not all(map(torch.is_tensor, (sample.input, *sample.args)))
+    )
+    if has_out and not takes_no_out and not sample.kwargs.get("as_tuple"):
         forms += [reach(info.op, out=out) for out in _outputs_for(call)]
     return list(filter(None, forms))
 
@@ -199,11 +202,12 @@ def _derivatives_on(path, call, forward=True):
 
         return run
 
-    return derivatives(_as_call(call), bind, forward)
-
-
-def _first_order(path, call):
-    return {key: each for key, each in _derivatives_on(path, call).items() if key != "second"}
+    found = derivatives(_as_call(call), bind, forward)
+    is_product = any(isinstance(each, str) and each == "prod" for each in call.args)
+    if is_product and departures.is_narrow(call.args[0].dtype):
+        # Its terms cancel, after roundings that no two formulas share. Wider dtypes check it.
+        del found["second"]
+    return found
 
 
 def _as_promised(call):
@@ -221,12 +225,6 @@ def _compare_direct_derivatives(call, atens, dtype):
     if departures.operator_of(call) in oracle.COMBINING_SCATTERS:
         # The reference is another computation, so only aten says what a gradient's strides are.
         want = _laid_out(want, got | {"first": atens["first"]})
-        if call.args[4:] == ("prod",) and departures.is_narrow(dtype):
-            # Each computation rounds its own narrow intermediates. float64 checks the formula.
-            del got["second"], want["second"]
-            return assert_chains_agree(
-                got, want, InFloat64(_first_order, _as_promised, call, dtype)
-            )
     assert_chains_agree(got, want, InFloat64(_derivatives_on, _as_promised, call, dtype))
 
 

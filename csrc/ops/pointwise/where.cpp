@@ -33,8 +33,9 @@ void where_into(const Tensor& condition, const Tensor& self, const Tensor& other
   choice.into(context, out);
 }
 
-const Tensor& as_tensor(const Tensor& tensor, ScalarType) {
-  return tensor;
+// These promote with a complex number, but not with the tensor that it becomes.
+Tensor as_tensor(const Tensor& tensor, ScalarType type) {
+  return at::isBarebonesUnsignedType(tensor.scalar_type()) ? cast_to(tensor, type) : tensor;
 }
 
 // On the CPU, from where it goes along with tensors on any device.

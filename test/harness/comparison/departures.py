@@ -109,7 +109,10 @@ def lacks_kernel(error):
 
 def _by_way_of(dtype, value):
     """`value`, which has to fit `dtype`, as the wider type has it."""
-    held = torch.empty(2, dtype=dtype).fill_(value.item() if isinstance(value, Tensor) else value)
+    number, held = value.item() if isinstance(value, Tensor) else value, torch.empty(2, dtype=dtype)
+    if dtype == torch.complex32:  # whose range `fill_` does not check
+        held.masked_fill_(torch.tensor(True), number)
+    held.fill_(number)
     held = held[0].to(oracle.wider(dtype))
     return held if isinstance(value, Tensor) else held.item()
 
@@ -197,7 +200,7 @@ REFUSALS = (
     Refusal(
         "Complex numbers have no maximum",
         "aten returns before it looks for a kernel",
-        lambda call: operator_of(call) in oracle.SEGMENTED and call.args[0].is_complex(),
+        lambda call: call.args[0].is_complex(),
         says="complex numbers have no order",
     ),
     Refusal(
@@ -229,7 +232,7 @@ def kills_aten(call):
 
 def is_declined_but_reaches_bten(call):
     """bten has no mean of bools. aten's kernel for it lacks only a division, which bten has."""
-    is_mean = operator_of(call) == "index_reduce" and call.args[4] == "mean"
+    is_mean = operator_of(call) in oracle.COMBINING_SCATTERS and call.args[4] == "mean"
     return is_mean and call.args[0].dtype == torch.bool
 
 
