@@ -157,6 +157,12 @@ void PointwiseOp::into(OpContext& context, const Tensor& out) const {
   safe.run(context, out);
 }
 
+// These take a second operand of one element as a scalar, whatever its rank, as aten's do.
+static bool is_real_scaling(MapOp op, ScalarType type) {
+  return at::isFloatingType(type) &&
+         (op == MapOp::Mul || op == MapOp::Div || op == MapOp::DivTrunc || op == MapOp::DivFloor);
+}
+
 void PointwiseOp::run(OpContext& context, const Tensor& out) const {
   MapPlan plan;
   plan.op = op;
@@ -171,9 +177,10 @@ void PointwiseOp::run(OpContext& context, const Tensor& out) const {
     MapPlan::Input& input = plan.in[k];
     input.dtype = context.dtype(inputs[k].type());
     input.on_host = tensor == nullptr || context.is_host_scalar(*tensor, "an input");
-    input.is_scalar =
-        keeps_scalars && (tensor == nullptr || tensor->dim() == 0) && input.dtype != plan.dtype;
     if (!must_fill) continue;
+    const bool is_scalar = tensor == nullptr || tensor->dim() == 0 ||
+                           (k == 1 && is_real_scaling(op, dtype) && tensor->numel() == 1);
+    input.is_scalar = keeps_scalars && is_scalar && input.dtype != plan.dtype;
     if (tensor == nullptr) numbers[k] = to_element(context, *number, number->type());
     input.data = tensor == nullptr ? numbers[k].bytes : bytes_to_read(*tensor);
   }

@@ -123,14 +123,26 @@ def _unsigned_quotient(call: Call, dtype: torch.dtype) -> Tensor:
     return torch.tensor(quotients, dtype=dtype).view(a.shape)
 
 
+def with_rounded_operands(call: Call, dtype: torch.dtype) -> Call:
+    """Scalars keep their precision, and so does a real factor or divisor of one element."""
+    scales = call.name in ("mul", "div") and dtype.is_floating_point
+
+    def rounded(operand: Any, is_second: bool) -> Any:
+        if not isinstance(operand, Tensor) or operand.dim() == 0:
+            return operand
+        return operand if scales and is_second and operand.numel() == 1 else operand.to(dtype)
+
+    first, second, *rest = call.args
+    return replace(call, args=(rounded(first, False), rounded(second, True), *rest))
+
+
 def _arithmetic(call: Call) -> Tensor:
     dtype = torch.result_type(call.args[0], call.args[1])
     if call.name == "div" and call.kwargs.get("rounding_mode") is None:
         dtype = _inexact(dtype)
     elif call.name == "div" and dtype in (torch.bool, *UNSIGNED):
         return _unsigned_quotient(call, dtype)
-    # A 0-d operand is not rounded to a narrow result type on its way to float32.
-    operands = call.map(lambda tensor: tensor.to(dtype) if tensor.dim() else tensor)
+    operands = with_rounded_operands(call, dtype)
     return _aten(operands.map(lambda tensor: tensor.to(wider(dtype)))).to(dtype)
 
 

@@ -32,15 +32,17 @@ def _result_type(call):
 
 
 def operands(call):
-    """In the dtype that the call computes in. Only one with dimensions is narrowed on the way."""
+    """In the dtype that the call computes in. A scalar is not narrowed on the way."""
     dtype = _result_type(call)
 
     def converted(operand):
         if not isinstance(operand, Tensor):
             operand = as_tensor(operand)
-        return oracle.plain(operand.to(dtype) if operand.dim() else operand).to(oracle.wider(dtype))
+        return oracle.plain(operand).to(oracle.wider(dtype))
 
-    return torch.broadcast_tensors(*map(converted, call.args[:2]))
+    return torch.broadcast_tensors(
+        *map(converted, oracle.with_rounded_operands(call, dtype).args[:2])
+    )
 
 
 def fused(call):
