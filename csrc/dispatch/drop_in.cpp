@@ -109,9 +109,8 @@ class OverrideKernel {
   void operator()(c10::DispatchKeySet keys, Stack* stack) const {
     const Arguments arguments = arguments_of(aten_, *stack);
     const bool wanted = !bypassed && (insists || !on_standby.load(std::memory_order_relaxed));
-    if (!wanted || (accepts_ != nullptr && !accepts_(arguments))) {
-      return original_(aten_, keys, stack);
-    }
+    if (!wanted) return original_(aten_, keys, stack);
+    if (accepts_ != nullptr && !accepts_(arguments)) return run_aten(keys, stack);
     Stack results(arguments.begin(), arguments.end());
     std::optional<std::string> error;
     bool is_done = false;
@@ -127,7 +126,7 @@ class OverrideKernel {
       error = refusal.msg();
     }
     if (!is_done) {
-      original_(aten_, keys, stack);
+      run_aten(keys, stack);
       if (error) hidden_errors.add(*error);
       return;
     }
@@ -140,6 +139,17 @@ class OverrideKernel {
   std::string form_for(const Declared& op) const {
     if (outs_ != 0) return op.out.empty() ? op.name : twin_of(op.out);
     return aten_.schema().is_mutable() ? twin_of(op.in_place) : op.name;
+  }
+
+  void run_aten(c10::DispatchKeySet keys, Stack* stack) const {
+    if (outs_ == 0) return original_(aten_, keys, stack);
+    const SavedShapes outs(arguments_of(aten_, *stack).last(outs_));
+    try {
+      original_(aten_, keys, stack);
+    } catch (...) {
+      outs.restore();  // aten resizes them before it has checked everything
+      throw;
+    }
   }
 
   void run(const c10::OperatorHandle& op, Stack& stack) const {

@@ -70,7 +70,8 @@ Tensor allocate_result(OpContext& context, SymIntArrayRef sizes, ScalarType type
 
 bool can_deliver(const Tensor& result, const Tensor& out) {
   return out.scalar_type() == result.scalar_type() && out.device() == result.device() &&
-         at::has_internal_overlap(out) != at::MemOverlap::Yes;
+         at::has_internal_overlap(out) != at::MemOverlap::Yes &&
+         (out.sizes() == result.sizes() || out.storage().resizable());
 }
 
 void deliver(const char* name, const Tensor& result, const Tensor& out) {
@@ -79,6 +80,23 @@ void deliver(const char* name, const Tensor& result, const Tensor& out) {
   resize_output(out, result.sym_sizes(), result.sym_strides());
   check_writable(context, out, IfExpanded::Refuse);
   copy_into(context, out, result);
+}
+
+SavedShapes::SavedShapes(std::span<const c10::IValue> outs) {
+  for (const c10::IValue& value : outs) {
+    for_each_tensor(value, [&](const Tensor& out) {
+      if (out.layout() != at::kStrided || out.is_nested()) return;
+      shapes_.push_back({out, at::DimVector(out.sizes()), at::DimVector(out.strides())});
+    });
+  }
+}
+
+void SavedShapes::restore() const {
+  for (const auto& [out, sizes, strides] : shapes_) {
+    if (out.sizes() != at::IntArrayRef(sizes)) {
+      out.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
+    }
+  }
 }
 
 }  // namespace bten::ops

@@ -31,4 +31,18 @@ bool can_deliver(const Tensor& result, const Tensor& out);
 // Makes `out` hold `result`, which is new or is `out`.
 void deliver(const char* name, const Tensor& result, const Tensor& out);
 
+// The shapes that `out` arguments had before a call, for when it raises after resizing them.
+class SavedShapes {
+ public:
+  explicit SavedShapes(std::span<const c10::IValue> outs);
+  void restore() const;
+
+ private:
+  struct Shape {
+    Tensor out;
+    at::DimVector sizes, strides;
+  };
+  c10::SmallVector<Shape, 2> shapes_;
+};
+
 }  // namespace bten::ops

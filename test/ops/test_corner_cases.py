@@ -116,3 +116,43 @@ def test_full_of_complex32_overflows_to_infinity():
 def test_index_add_of_nothing_ignores_alpha():
     x, index = torch.ones(2, 3), torch.zeros(0, dtype=torch.int64)
     assert_close(bten.index_add(x, 0, index, x[:0], alpha=1e39), x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(1,), (1, 1), (4,)])
+@pytest.mark.parametrize("number", [257, 2049, 131_072])
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_factor_or_divisor_of_one_element_keeps_its_precision(dtype, shape, number, size):
+    x, other = tensor([2048, 0, 2**-10, 1], dtype=dtype)[:size], torch.full(shape, number)
+    for name, options in [("mul", {}), ("div", {}), ("div", {"rounding_mode": "floor"})]:
+        want = getattr(torch, name)(x, other, **options)
+        got = getattr(bten, name)(x, other, **options)
+        assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_masked_mean_of_one_long_row_under_the_drop_in():
+    x, mask = torch.full((1, 100_000), 0.5).half(), torch.ones(1, 100_000, dtype=torch.bool)
+    with bten.enabled():
+        assert (x.sum(1) / mask.sum(1)).item() == pytest.approx(0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: torch.cat([x[:2], x[2:4]], out=out),
+        lambda x, out: torch.gather(x, 0, torch.arange(4), out=out),
+        lambda x, out: torch.mean(torch.ones(2, 2, dtype=torch.long), 0, out=out),
+        lambda x, out: torch.max(torch.ones(4, 2), 1, out=(out, torch.empty(0).int())),
+        lambda x, out: torch.max(torch.ones(4, 2), 1, out=(out, tensor([0]).expand(4))),
+        lambda x, out: torch.max(
+            torch.ones(4, 2), 1, out=(out, torch.frombuffer(bytearray(8), dtype=torch.long))
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_a_call_that_the_drop_in_leaves_to_aten_raises_with_out_as_it_was(call):
+    x = torch.arange(8.0)
+    out = x[1:4]
+    with bten.enabled(), pytest.raises(RuntimeError):
+        call(x, out)
+    assert (x.tolist(), out.tolist()) == (list(range(8)), [1, 2, 3])

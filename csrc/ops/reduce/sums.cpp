@@ -125,6 +125,12 @@ bool agrees_with_out(Arguments arguments) {
   return arguments[3].toOptional<ScalarType>().value_or(type) == type;
 }
 
+// Without a `dtype`, aten refuses the mean of integers whatever `out` holds.
+bool mean_agrees_with_out(Arguments arguments) {
+  const bool is_exact = at::isIntegralType(arguments[0].toTensor().scalar_type(), true);
+  return agrees_with_out(arguments) && !(is_exact && arguments[3].isNone());
+}
+
 void take_dtype_from_out(torch::jit::Stack& arguments) {
   arguments[3] = arguments.back().toTensor().scalar_type();
 }
@@ -171,14 +177,15 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
                     .batching = "reduction",
                     .overrides = by_way_of_dims});
 
-  declare(library,
-          {.form = kernel<reduce_dims<Kind::Mean>>("mean.dim" + some),
-           .variants = kNoVariants,
-           .autograd = kMean,
-           .autocast = kNoAutocast,
-           .batching = "reduction",
-           .overrides = {"mean",
-                         {{{"mean.dim"}}, {{"mean.out"}, agrees_with_out, take_dtype_from_out}}}});
+  declare(
+      library,
+      {.form = kernel<reduce_dims<Kind::Mean>>("mean.dim" + some),
+       .variants = kNoVariants,
+       .autograd = kMean,
+       .autocast = kNoAutocast,
+       .batching = "reduction",
+       .overrides = {"mean",
+                     {{{"mean.dim"}}, {{"mean.out"}, mean_agrees_with_out, take_dtype_from_out}}}});
 
   declare(library, {.form = kernel<dot>("dot(Tensor self, Tensor tensor) -> Tensor"),
                     .variants = kNoVariants,
