@@ -160,3 +160,15 @@ def test_write_inside_a_branch():
         torch.compile(run, fullgraph=True)(ours, torch.tensor([1, 0]))
     theirs.add_((theirs + 1).index_add(0, torch.tensor([1, 0]), theirs[:2]).flip(0))
     assert torch.equal(ours, theirs)
+
+
+def test_a_graph_whose_only_bten_call_is_a_view():
+    def run(x, index, mask):
+        x.index_put_((index,), x[0].clone().expand(5, 5), True)
+        x.t().masked_fill_(mask, 2.0)
+        return torch.ops.bten.reshape(x.t(), [-1])
+
+    rest = torch.tensor([1, 0, 4, 2, 3]), torch.zeros(5, 5, dtype=torch.bool)
+    ours, theirs = (torch.arange(25.0).view(5, 5) + 1 for _ in range(2))
+    assert torch.equal(torch.compile(run, fullgraph=True)(ours, *rest), run(theirs, *rest))
+    assert torch.equal(ours, theirs)

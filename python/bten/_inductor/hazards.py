@@ -99,6 +99,27 @@ def averted(graph: Graph, views: set[int]) -> Iterator[None]:
             _redirect(reader, value, safe, views)
 
 
+def separate_saved(graph: Graph, first_saved: int) -> None:
+    """Copy what is saved for backward if it shares memory with another tensor of the caller's.
+
+    A view that Inductor returns has a version of its own, so autograd would miss a write to it.
+    """
+    output = graph.output_node()
+    results = _results(output)
+    returned, saved = results[:first_saved], results[first_saved:]
+    owners = set(map(owner_of, nodes_in(returned)))
+
+    def unshared(node: Node) -> Node:
+        if is_input(node) or not isinstance(node.meta.get("val"), torch.Tensor):
+            return node
+        owner = owner_of(node)
+        is_shared = is_input(owner) or (owner in owners and node not in returned)
+        return copy_before(output, node) if is_shared else node
+
+    if saved:
+        output.update_arg(0, (*returned, *map_arg(saved, unshared)))
+
+
 def _destinations(node: Node) -> list[int | str]:
     """The positions or names of the arguments that may be overwritten."""
     if node.target in inplaceable_ops:

@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from torch._functorch import config as functorch_config
 from torch._guards import TracingContext
 from torch._inductor import compile_fx
 from torch._inductor.codecache import FxGraphHashDetails
@@ -30,8 +31,15 @@ from bten._inductor.in_place import plan_writes
 T = TypeVar("T")
 
 _any_graph = ContextVar("any_graph", default=False)
-# While a graph of ours compiles: it, and the positions of its results that are views of inputs.
-_compiling: ContextVar[tuple[Graph, set[int]] | None] = ContextVar("compiling", default=None)
+
+
+class _Compilation(NamedTuple):
+    graph: Graph
+    views: set[int]  # the positions of the results that are views of an input in eager too
+    first_saved: int | None  # the position from which results are saved for backward
+
+
+_compiling: ContextVar[_Compilation | None] = ContextVar("compiling", default=None)
 
 
 @contextmanager
@@ -70,17 +78,17 @@ def _is_ours(module: GraphModule) -> bool:
     return _any_graph.get() or any(op.namespace == "bten" for op in _operators(module))
 
 
-def _views_of_inputs() -> set[int]:
-    """The positions of the forward graph's results that are views of an input in eager too."""
+def _compilation(graph: Graph, is_backward: bool) -> _Compilation:
     context = TracingContext.try_get()
-    if context is None or (meta := context.fw_metadata) is None:
-        return set()
+    if is_backward or context is None or (meta := context.fw_metadata) is None:
+        return _Compilation(graph, set(), None)
     first = len(meta.tokens) + meta.num_mutated_inp_runtime_indices
-    return {
+    views = {
         position
         for position, result in enumerate(meta.output_info, first)
         if result.output_type.name in ("alias_of_input", "is_input")
     }
+    return _Compilation(graph, views, len(meta.tokens) + meta.num_forward)
 
 
 def _hash(original: Any, details: Any, module: Any, inputs: Any, *args: Any, **kwargs: Any) -> None:
@@ -90,7 +98,8 @@ def _hash(original: Any, details: Any, module: Any, inputs: Any, *args: Any, **k
     """
     original(details, module, inputs, *args, **kwargs)
     if module is not None and (
-        not all(map(is_builtin, _operators(module)))
+        _any_graph.get()
+        or not all(map(is_builtin, _operators(module)))
         or any(map(is_traceable_wrapper_subclass, inputs))
     ):
         details.bten_revision = revision()
@@ -104,10 +113,21 @@ def _simplify(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> 
         original(module, *args, **kwargs)
 
 
+def _trace(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """A call such as `bten.reshape` may leave only aten's views in the traced graph."""
+    with _setting(_any_graph, _is_ours(module)):
+        return original(module, *args, **kwargs)
+
+
+def _partition(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Save a tensor rather than its view, which `hazards.separate_saved` might have to copy."""
+    settings = {"recompute_views": True} if _is_ours(module) else {}
+    with functorch_config.patch(settings):
+        return original(module, *args, **kwargs)
+
+
 def _compile(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    ours = None
-    if _is_ours(module):
-        ours = module.graph, set() if kwargs.get("is_backward") else _views_of_inputs()
+    ours = _compilation(module.graph, bool(kwargs.get("is_backward"))) if _is_ours(module) else None
     with _setting(_compiling, ours):
         return original(module, *args, **kwargs)
 
@@ -115,7 +135,9 @@ def _compile(original: Any, module: GraphModule, *args: Any, **kwargs: Any) -> A
 def _reinplace(original: Callable[..., None], graph: Graph, **options: Any) -> None:
     if (compiling := _compiling.get()) is None:
         return original(graph, **options)
-    outermost, views = compiling
+    outermost, views, first_saved = compiling
+    if graph is outermost and first_saved is not None:
+        hazards.separate_saved(graph, first_saved)
     with hazards.averted(graph, views if graph is outermost else set()):
         plan_writes(graph)
         hazards.separate_operands(graph)
@@ -139,6 +161,8 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 def install() -> None:
     _wrap(FxGraphHashDetails, "__init__", _hash)
     _wrap(joint_graph, "remove_no_ops", _simplify)
+    _wrap(compile_fx, "compile_fx", _trace)
+    _wrap(compile_fx, "min_cut_rematerialization_partition", _partition)
     _wrap(compile_fx, "fx_codegen_and_compile", _compile)
     _wrap(reinplace, "reinplace_inplaceable_ops_core", _reinplace)
     _wrap(Scheduler, "fusable_weak_dep", _can_fuse)
