@@ -55,6 +55,7 @@ _UNFUSED = [
     "x_j.data.fill_(2); return w * x_j",
     "y = w.clone(); z = y.detach() * 2; y[0] = 0; return z * x_j",
     "self.seen = x_j; return x_j",
+    "m = w * x_j; x_j.register_hook(torch.tanh); return m",
     "return (lambda: x_j)()",
     "with torch.no_grad(): return w * x_j",
 ]
@@ -95,6 +96,32 @@ def test_a_weight_for_each_feature_is_not_repeated_for_each_edge():
     program = Scaled(), features(), graph(), features(WIDTH)
     with fused():
         assert largest_allocation(lambda: results_of(*program)) < EDGES * WIDTH * 8 // 2
+
+
+def test_a_learned_weight_for_each_feature_ignores_nodes_without_edges():
+    x, edges = features().detach(), graph(NODES - 1)
+    x[-1] = torch.nan
+    assert_same_on_and_off(Scaled(), x, edges, features(WIDTH))
+    assert runs_fused(Scaled(), x, edges, features(WIDTH))
+
+
+def test_a_learned_weight_for_each_feature_allows_a_residual_in_place():
+    def residual(x, edges, scale):
+        x = x.clone()
+        x += Scaled()(x, edges, scale)
+        return x
+
+    assert_same_on_and_off(residual, features(), graph(), features(WIDTH))
+
+
+def test_weights_overwritten_after_the_product_in_inference_mode():
+    layer = _typed_at_a_prompt("m = w * x_j; self.gate(w); return m")
+    layer.gate = torch.nn.ReLU(inplace=True)
+    with torch.inference_mode():
+        x, edges, w = features().detach(), graph(), features(EDGES, 1).detach()
+        want = layer(x, edges, w.clone())
+        with fused():
+            assert_close(layer(x, edges, w.clone()), want)
 
 
 class Weighted(MessagePassing):

@@ -105,8 +105,21 @@ class DeferredRows:
             return None
         edge_dim = self._dim - x.ndim
         if factor.ndim < -edge_dim or factor.size(edge_dim) == 1:  # the same for every edge
+            if factor.requires_grad and torch.is_grad_enabled():
+                try:
+                    x = self._only_rows_in_use()
+                except IndexError:
+                    return None
             return DeferredRows(self._gather, x * factor, self._dim, self._index)
+        if factor.is_inference():  # it has no version by which to notice a write
+            factor = factor.clone()
         return DeferredRows(self._gather, x, self._dim, self._index, factor)
+
+    def _only_rows_in_use(self) -> Tensor:
+        """A copy for backward to read, in which a NaN of a node without edges does not count."""
+        x, dim, index = self._x, self._dim, self._index
+        is_used = index.new_zeros(x.size(dim), dtype=torch.bool).index_fill_(0, index.long(), True)
+        return torch.where(is_used.view(-1, *[1] * (x.ndim - dim - 1)), x, 0)
 
     def __mul__(self, other: Any) -> Any:
         other = computed(other)

@@ -49,6 +49,7 @@ _SYMBOLS = {
     "IS_OP": "is",
 }
 _WRITES_OR_CATCHES = re.compile("INPLACE_.*|STORE_(SUBSCR|SLICE)|SETUP_.*")
+_WATCHES_GRADIENT = frozenset(("register_hook", "retain_grad"))
 _SEES_LOCALS = frozenset(("locals", "vars", "eval", "exec", "breakpoint", "f_locals"))
 
 
@@ -163,7 +164,7 @@ def deferrable_arguments(message: FunctionType, code: CodeType) -> frozenset[str
     `code` is the function's. It is part of the cache's key because reloading a notebook's module
     replaces it.
     """
-    if _order_may_matter(code) or not _SEES_LOCALS.isdisjoint(code.co_names):
+    if _order_may_matter(code) or not (_SEES_LOCALS | _WATCHES_GRADIENT).isdisjoint(code.co_names):
         return frozenset()
     torches = frozenset(name for name in code.co_names if message.__globals__.get(name) is torch)
 
