@@ -12,6 +12,7 @@ template <class Bits>
 class Ranking {
  public:
   using Key = std::conditional_t<sizeof(Bits) == 8, int64_t, int32_t>;  // whole registers
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant to extend
   static constexpr Key kLowest = Keys<Bits>::kLowest;
 
   Ranking(Dtype dtype, Combine which) : Ranking(ordering_of(dtype, which == Combine::Min)) {}
