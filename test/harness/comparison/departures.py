@@ -223,7 +223,7 @@ def kills_aten(call):
     if operator_of(call) != "div" or call.kwargs.get("rounding_mode") is None:
         return False
     try:
-        a, b = references.operands(call)
+        a, b = references.operands(Call("div", call.args))
     except RuntimeError:
         return False
     traps = a.dtype in (torch.int32, torch.int64)
