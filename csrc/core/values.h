@@ -48,6 +48,11 @@ BTEN_INLINE V rounded_to_odd(V x) {
   return reinterpret<V>((bits | ((bits & kLost) + kLost)) & ~kLost);
 }
 
+template <class To>
+inline constexpr bool kDoublesRoundOnce =
+    std::is_same_v<To, Float16> ? BTEN_DOUBLES_ROUND_ONCE_TO_FLOAT16
+                                : BTEN_DOUBLES_ROUND_ONCE&& kIsNarrow<To>;
+
 // A value of any dtype as a value of dtype `To`, not yet rounded if `To` is narrow. Like torch's,
 // a cast to a narrow float goes through float32, which in older releases rounds a double twice.
 template <class To, class V>
@@ -65,8 +70,7 @@ BTEN_INLINE auto cast_value(V x) {
     return cast_value<To>(x.re);
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<Lane<V>>) {
     return float_to_integer<To>(x);
-  } else if constexpr (BTEN_DOUBLES_ROUND_ONCE && kIsNarrow<To> &&
-                       std::is_same_v<Lane<V>, double>) {
+  } else if constexpr (kDoublesRoundOnce<To> && std::is_same_v<Lane<V>, double>) {
     return convert<float>(rounded_to_odd(x));
   } else {
     return convert<Number<To>>(x);

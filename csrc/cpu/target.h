@@ -39,10 +39,17 @@
 
 // runtime/instruction_sets.cpp checks for the same features.
 #if BTEN_AVX2
-#pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
+#define BTEN_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt"
 #elif BTEN_AVX512
-#pragma GCC target("avx2,fma,f16c,bmi,bmi2,popcnt")
-#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl")
+#define BTEN_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"
+#endif
+
+#define BTEN_QUOTED_PRAGMA(text) _Pragma(#text)
+#define BTEN_PRAGMA(text) BTEN_QUOTED_PRAGMA(text)
+#if defined(BTEN_FEATURES) && defined(__clang__)
+#pragma clang attribute push(__attribute__((target(BTEN_FEATURES))), apply_to = function)
+#elif defined(BTEN_FEATURES)
+BTEN_PRAGMA(GCC target(BTEN_FEATURES))
 #endif
 
 // A lambda in a hot loop.

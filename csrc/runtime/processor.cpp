@@ -21,6 +21,10 @@ bool streams_gain_from_prefetch() {
   return design() != Design::Zen4;
 }
 
+bool widens_faster_with_avx2() {
+  return design() == Design::Zen4;
+}
+
 bool string_moves_are_steady() {
 #ifdef __x86_64__
   return !__builtin_cpu_is("amd");

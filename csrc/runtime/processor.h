@@ -9,10 +9,12 @@ namespace bten::cpu {
 // Whether to prefetch plain streams from memory. On Zen 4 that only disturbs the hardware's own.
 bool streams_gain_from_prefetch();
 
+// Zen 4 converts float32 to float64 in 256-bit vectors 1.6 times as fast as in 512-bit ones.
+bool widens_faster_with_avx2();
+
 // Whether `rep movsb` is quick wherever its two sides lie.
 bool string_moves_are_steady();
 
-int experiment();
 // The largest table in which one core scatters single elements sooner than several would.
 int64_t quick_table_bytes();
 

@@ -23,10 +23,12 @@ def _clamp_gradient_at(bound: torch.Tensor | float) -> float:
 
 def behaviours() -> dict[str, bool]:
     just_above_a_tie = torch.tensor(1 + 2**-8 + 2**-40, dtype=torch.float64)
+    just_above_a_half_tie = torch.tensor(1 + 2**-11 + 2**-40, dtype=torch.float64)
     terms = torch.ones(2, requires_grad=True)
     return {
         "E4M3FN_SATURATES": not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan(),
         "DOUBLES_ROUND_ONCE": bool(just_above_a_tie.bfloat16() > 1),
+        "DOUBLES_ROUND_ONCE_TO_FLOAT16": bool(just_above_a_half_tie.half() > 1),  # as on Arm
         "FULL_CHECKS_COMPLEX32": _raises(
             RuntimeError, lambda: torch.full([2], 1e5, dtype=torch.complex32)
         ),

@@ -183,3 +183,63 @@ def test_a_transposed_mask(order):
 def test_the_first_of_a_row_that_is_sorted_the_wrong_way(dtype, k):
     x = (torch.arange(20_000) // 170).to(dtype)
     assert_same(bten.topk(x, k)[1], x.argsort(descending=True, stable=True)[:k])
+
+
+@_each(torch.int32, torch.float32, torch.int64, torch.float64)
+@pytest.mark.parametrize("name", ["sub", "mul", "maximum", "minimum", "eq", "ne", "lt", "ge"])
+@pytest.mark.parametrize("shape", [(3, 5, 70), (70, 6, 2), (9, 40_001)])
+def test_operands_that_disagree_about_short_dimensions(dtype, name, shape):
+    m = Operands(dtype)
+    x, crossed = m.data(*shape), m.data(*shape[::-1]).permute(*range(len(shape))[::-1])
+    with threads(3):
+        for other in (crossed, m.data(*shape, 3)[..., 1]):
+            want = getattr(bten, name)(x, other.contiguous())
+            assert_same(getattr(bten, name)(x, other), want)
+
+
+@_each(torch.uint8, torch.int8, torch.int16, torch.int32)
+def test_a_long_dot_product_of_integers_wraps(dtype):
+    x, y = (Operands(dtype, seed=seed).data(700_001) for seed in (1, 2))
+    assert_same(bten.dot(x, y), (x.long() * y).sum().to(dtype))
+    assert_same(
+        bten.dot(x[:1].expand(70_001), y[:1].expand(70_001)),
+        (x[0].long() * y[0] * 70_001).to(dtype),
+    )
+
+
+@_each(torch.float16, torch.float32, torch.float64)
+@pytest.mark.parametrize("rows", [1, 6, 7, 40])
+def test_extremes_down_a_few_long_columns(dtype, rows):
+    x = Operands(dtype).data(rows, 1100)
+    for find in (bten.amax, bten.amin):
+        assert_same(find(x, [0]), find(x.t().contiguous(), [1]))
+    assert_same(bten.argmax(x, 0), x.argmax(0))
+    assert_same(bten.min(x[:, ::2], 0)[1], x[:, ::2].min(0)[1])
+
+
+@_each(torch.float16, torch.float8_e5m2)
+def test_narrow_sums_into_a_table_with_gaps_leave_the_gaps_alone(dtype):
+    m = Operands(dtype)
+    whole, index, terms = m.data(700, 2), m.index(700, 900), m.finite(900)
+    want = whole.clone()
+    want[:, 0] = bten.put(whole[:, 0].contiguous(), index, terms, accumulate=True)
+    bten.put_(whole[:, 0], index, terms, accumulate=True)
+    assert_same(whole, want)
+
+
+@pytest.mark.parametrize("k", [2, 300, 2500])
+def test_the_first_among_many_ties(k):
+    x = _whole(torch.float64, 9000, below=50) / 7
+    assert_same(bten.topk(x, k)[1], x.argsort(descending=True, stable=True)[:k])
+    pairs = x.view(-1, 2) + _whole(torch.float64, 4500, 2, below=2) * 2**-50
+    assert_same(bten.argsort(pairs, dim=1), pairs.argsort(dim=1, stable=True))
+
+
+@pytest.mark.parametrize("reduce", ["mean", "amax"])
+@pytest.mark.parametrize("entries", [2, 100, 500])
+def test_wide_rows_of_which_few_are_reached(reduce, entries):
+    table, source = _whole(torch.float32, 300, 305), _whole(torch.float32, entries, 305, below=9)
+    index = _whole(torch.int64, entries, 1, below=300).expand_as(source)
+    want = table.scatter_reduce(0, index, source, reduce)
+    assert_same(bten.scatter_reduce(table, 0, index, source, reduce), want)
+    assert_same(bten.scatter_reduce_(table, 0, index, source, reduce), want)

@@ -72,7 +72,8 @@ void gather(const IndexPlan& plan, Context& context) {
   parallel_tasks(threads, [&](int part) {
     ThreadPartition partition(plan, plan.inner);
     if (!partition.divide_slices(part, threads)) partition.take_entries(part, threads);
-    with_row_move(exchanged(partition.inner), width_of(plan.dtype), plan.entries, [&](auto move) {
+    const Loop<2> row = exchanged(partition.inner);
+    with_row_move(row, width_of(plan.dtype), plan.entries, [&](auto move) {
       if (!gather_partition(partition, move)) bad = true;
     });
   });

@@ -51,7 +51,7 @@ struct Packer {
           prefetch_stream(packed);
         }
         move_group<Spread>(dense + int64_t{i} * Width, packed, group);
-        packed += int64_t{std::popcount(group)} * Width;
+        packed += (kGroup <= 8 ? ones_in_byte(group) : std::popcount(group)) * Width;
       }
       return packed;
     }

@@ -8,9 +8,32 @@ namespace bten::cpu::BTEN_ISA {
 // The positions of a mask that one word of bits describes.
 inline constexpr int kWord = 64;
 
+// Without an instruction for it, a table is quicker. NEON's would go through a vector and back.
+BTEN_INLINE int64_t ones_in_byte(uint64_t byte) {
+#if BTEN_AVX2 || BTEN_AVX512
+  return std::popcount(byte);
+#else
+  static constexpr auto kOnes = [] {
+    std::array<uint8_t, 256> ones{};
+    for (unsigned i = 0; i < ones.size(); ++i) ones[i] = std::popcount(i);
+    return ones;
+  }();
+  return kOnes[byte];
+#endif
+}
+
 // A bit for each nonzero byte among the first `count`, at most kWord.
 BTEN_INLINE uint64_t nonzero_bits(const char* mask, int64_t count = kWord) {
   using V = Vec<uint8_t>;
+#ifdef __aarch64__
+  if (count >= kWord) {
+    // Each byte keeps its own bit, and neighbours are added until eight bytes are left.
+    const V own = splat<V>(1) << (lane_numbers<V>() & 7);
+    const auto kept = [=](int i) BTEN_LAMBDA { return load<V>(mask + i) != 0 ? own : V{}; };
+    const V quarters = vpaddq_u8(vpaddq_u8(kept(0), kept(16)), vpaddq_u8(kept(32), kept(48)));
+    return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(quarters, quarters)), 0);
+  }
+#endif
   uint64_t bits = 0;
   for (int i = 0; i < kWord; i += kVectorBytes) {
     const int64_t left = count - i;
@@ -70,7 +93,7 @@ struct Positions {
       for (int bit = 0; bit < kWord; bit += 8, first += 8) {
         const uint64_t byte = bits >> bit & 0xff;
         store(next, load<Eight>(kSetBitsOfByte[byte].data()) + first);
-        next += std::popcount(byte);
+        next += ones_in_byte(byte);
       }
     }
     count = next - at;

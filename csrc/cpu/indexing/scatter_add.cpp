@@ -21,6 +21,16 @@ struct ElementAdd {
   }
 };
 
+// A complex number, or a row of two.
+template <class T>
+struct PairAdd {
+  static constexpr int64_t kBytes = 2 * sizeof(T);
+  static constexpr int64_t span() { return 1; }
+  BTEN_INLINE void operator()(char* to, const char* from) const {
+    store(to, load<Vec<T, 2>>(to) + load<Vec<T, 2>>(from));
+  }
+};
+
 template <class T>
 struct RunAdd {
   int64_t bytes;
@@ -62,6 +72,9 @@ bool add_partition(char* table, ScatterPartition& partition) {
   if (inner.rank == 0) return partition.for_each_row<kWiden>(table, ElementAdd<To, From>{});
   if constexpr (kWiden == 0) {
     if (inner.is_run(0, sizeof(To)) && inner.is_run(1, sizeof(To))) {
+      if constexpr (std::is_floating_point_v<To>) {
+        if (inner.size[0] == 2) return partition.for_each_row(table, PairAdd<To>{});
+      }
       return partition.for_each_row(table, RunAdd<To>{inner.size[0] * int64_t{sizeof(To)}});
     }
   }
@@ -103,32 +116,39 @@ void add_in_wide_copy(const IndexPlan& plan, const Loop<2>& row, Context& contex
   const auto for_each_piece = [&](const auto& visit) {
     parallel_ranges(count, threads_for(count * 6, count), [&](int64_t begin, int64_t end) {
       for_each_vector<kCount>(end - begin, [&](int64_t i, auto lanes) BTEN_LAMBDA {
-        visit(plan.table + (begin + i) * kWidth, wide + (begin + i) * 4, lanes);
+        visit((begin + i) * kWidth, wide + (begin + i) * 4, lanes);
       });
     });
   };
-  for_each_piece([](char* narrow, char* sums, auto lanes) BTEN_LAMBDA {
-    store_values<float, kCount>(sums, load_values<T, kCount>(narrow, lanes), lanes);
+  // The gaps of a table are not its own, and may change meanwhile.
+  char* before = plan.table_is_dense ? plan.table : context.scratch(plan.table_bytes);
+  if (!plan.table_is_dense) std::memcpy(before, plan.table, plan.table_bytes);
+  for_each_piece([=](int64_t at, char* sums, auto lanes) BTEN_LAMBDA {
+    store_values<float, kCount>(sums, load_values<T, kCount>(before + at, lanes), lanes);
   });
   add_in_place<float, T>(wide, plan, row, context);
-  for_each_piece([](char* narrow, char* sums, auto lanes) BTEN_LAMBDA {
-    const auto old = load_lanes<Bits>(narrow, lanes);
+  for_each_piece([before, table = plan.table](int64_t at, char* sums, auto lanes) BTEN_LAMBDA {
+    const auto old = load_lanes<Bits>(before + at, lanes);
     const auto sum = load_values<float, kCount>(sums, lanes);
     // An untouched NaN keeps its payload, which rounding would replace.
     const auto same =
         reinterpret<Vec<int32_t>>(sum) == reinterpret<Vec<int32_t>>(unpack<T, kCount>(old));
-    const auto keep = convert<Lane<Bits>>(same);
-    store_lanes(narrow, (old & keep) | (pack<T, kCount>(sum) & ~keep), lanes);
+    const Bits keep = convert<Lane<Bits>>(same), rounded = pack<T, kCount>(sum);
+    if (before == table) return store_lanes(table + at, (old & keep) | (rounded & ~keep), lanes);
+    for (uint64_t changed = lane_bits(~same); changed != 0; changed &= changed - 1) {
+      const int lane = std::countr_zero(changed);
+      store(table + at + lane * kWidth, rounded[lane]);
+    }
   });
 }
 
 // Sorting costs a fixed amount for each entry, which only rows of some length repay.
 bool prefers_wide_copy(const IndexPlan& plan, const Loop<2>& row, const Context& context) {
-  constexpr int64_t kLongRow = 16, kMostlyTouched = 4;
+  constexpr int64_t kLongRow = 16, kMostlyTouched = 4, kSortingCost = 12;  // in elements copied
   const int64_t added = plan.outer.count() * plan.entries * row.count();
   const int64_t elements = plan.table_bytes / width_of(real_dtype(plan.dtype));
-  return plan.table_is_dense && !context.output_overlaps_itself && row.count() < kLongRow &&
-         elements <= kMostlyTouched * added;
+  return !context.output_overlaps_itself && row.count() < kLongRow &&
+         elements <= kMostlyTouched * added + kSortingCost * plan.entries;
 }
 
 // The inner loop over real numbers: the parts of a complex one add separately.

@@ -1,7 +1,7 @@
 // Chooses the kernel of an elementwise operation, and the casts of each operand to it.
 #include "cpu/kernels.h"
 #include "cpu/pointwise/map_kernels.h"
-#include "cpu/pointwise/map_stepped.h"
+#include "cpu/pointwise/map_singly.h"
 #include "cpu/pointwise/pointwise_loop.h"
 #include "cpu/shape/sequence.h"
 
@@ -22,6 +22,7 @@ void check_divisor(const MapPlan& plan, Context& context) {
     const int64_t stride = plan.loop.stride[d][2];
     if (stride != 0) divisor.loop.add_outer(plan.loop.size[d], {stride});
   }
+  divisor.loop.order_by_stride();
   const RowsKernel to_dtype = cast_kernel(plan.dtype, input.dtype);
   const RowsKernel to_bool = cast_kernel(Dtype::Bool, plan.dtype);
   const int64_t count = divisor.loop.count();
@@ -62,7 +63,7 @@ RowsKernel choose_kernel(const MapPlan& plan, Dtype dtype, Splats splats) {
 }  // namespace
 
 void map(const MapPlan& plan, Context& context) {
-  if (map_stepped(plan, context)) return;
+  if (map_singly(plan, context)) return;
   const bool rounds = plan.op == MapOp::DivTrunc || plan.op == MapOp::DivFloor;
   if (rounds && !with_type(plan.dtype, []<class T>(T) { return kIsFloat<T>; })) {
     check_divisor(plan, context);

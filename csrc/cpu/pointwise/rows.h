@@ -32,6 +32,12 @@ BTEN_INLINE void for_each_row(const RowsCall& call, const Visit& visit) {
   }
 }
 
+// How far to prefetch in a tile that is read in strips. Long rows are streams of their own. After
+// short ones come those of the next tile.
+BTEN_INLINE int64_t ahead_down_columns(Rows tile, int64_t row_bytes, int64_t rows) {
+  return row_bytes < kStreamAhead ? rows * tile.stride : kAheadInCache;
+}
+
 RowsKernel cast_kernel(Dtype to, Dtype from);
 
 }  // namespace bten::cpu::BTEN_ISA

@@ -14,8 +14,10 @@ struct Widths {
 void transform_short_rows(RowsKernel kernel, const RowsCall& call, int64_t lanes, Widths widths);
 
 // The distance to what will soon be wanted, stepping over gaps between rows.
-BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width) {
+BTEN_INLINE int64_t stream_distance(const RowsCall& call, Rows rows, int width, int out_width) {
   if (width == 0) return 0;
+  // A wide input is read in bursts of lines, which no processor follows well by itself.
+  if (call.ahead == 0 && width > 2 * out_width) return kAheadInCache;
   const int64_t bytes = call.columns * width;
   constexpr int64_t kPastGaps = 2048;  // in the cache too, since the hardware does not cross them
   if (call.rows == 1 || rows.stride == bytes || bytes >= kPastGaps) return call.ahead;
@@ -34,10 +36,10 @@ BTEN_INLINE void transform_rows(RowsKernel kernel, const RowsCall& call, const C
                                 const Write& write) {
   const int64_t last = call.columns - Lanes;
   if (last < 0) return transform_short_rows(kernel, call, Lanes, W);
-  const int64_t out_ahead = stream_distance(call, call.out, W.out);
-  const int64_t a_ahead = stream_distance(call, call.a, W.a);
-  const int64_t b_ahead = stream_distance(call, call.b, W.b);
-  const int64_t c_ahead = stream_distance(call, call.c, W.c);
+  const int64_t out_ahead = stream_distance(call, call.out, W.out, W.out);
+  const int64_t a_ahead = stream_distance(call, call.a, W.a, W.out);
+  const int64_t b_ahead = stream_distance(call, call.b, W.b, W.out);
+  const int64_t c_ahead = stream_distance(call, call.c, W.c, W.out);
   Rows third = call.c;
   for_each_row(call, [&](char* out, const char* a, const char* b) BTEN_LAMBDA {
     const char* c = std::exchange(third.data, third.data + third.stride);

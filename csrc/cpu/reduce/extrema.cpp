@@ -82,7 +82,7 @@ class ExtremaSearch {
     tile_ =
         std::min({outputs, most, runs_along_ ? even : divide_up(even, kCacheLine) * kCacheLine});
     across_ = divide_up(plan_.kept.size[0], tile_);
-    height_ = std::max(kStageBytes / width_ / tile_, kept_step == width_ ? kLeastRows : 1);
+    height_ = std::max(kStageBytes / width_ / tile_, kept_step == width_ ? 2 * kLeastRows : 1);
     height_ = std::min(height_, plan_.reduced.size[0]);
   }
 
@@ -145,8 +145,7 @@ class ExtremaSearch {
       for (int64_t row = 0; row < length; row += height_) {
         const int64_t rows = std::min(height_, length - row);
         const Rows in = stage.read(terms.data + at[0] + row * terms.loop.stride[0][0], count, rows);
-        // Long rows are streams of their own. After short ones come those of the next tile.
-        const int64_t ahead = count * width_ < kStreamAhead ? rows * in.stride : kAheadInCache;
+        const int64_t ahead = ahead_down_columns(in, count * width_, rows);
         kernels_.down_columns({leaders, in, count, rows, first + done + row, ordering_, ahead});
       }
     });
@@ -201,18 +200,26 @@ class ExtremaSearch {
   int64_t height_ = 0;             // the terms in a tile, going down columns
 };
 
+void take_only_terms(const ReducePlan& plan, Context& context) {
+  const int64_t first = 0;
+  CopyPlan values{.to = plan.out, .from = plan.a, .width = width_of(plan.dtype)};
+  CopyPlan positions{
+      .to = plan.positions, .from = reinterpret_cast<const char*>(&first), .width = sizeof(first)};
+  for (int d = 0; d < plan.kept.rank; ++d) {
+    const auto [in, position, out] = plan.kept.stride[d];
+    values.loop.add_outer(plan.kept.size[d], {out, in});
+    positions.loop.add_outer(plan.kept.size[d], {position, 0});
+  }
+  for (CopyPlan* each : {&values, &positions}) {
+    each->loop.order_by_stride();
+    if (each->to != nullptr) copy(*each, context);
+  }
+}
+
 }  // namespace
 
-void find_extrema(ReducePlan plan, Context& context) {
-  if (plan.reduced.rank == 0 && plan.positions == nullptr && plan.dtype != Dtype::Bool) {
-    CopyPlan only_terms{.to = plan.out, .from = plan.a, .width = width_of(plan.dtype)};
-    for (int d = 0; d < plan.kept.rank; ++d) {
-      only_terms.loop.add_outer(plan.kept.size[d],
-                                {plan.kept.stride[d][2], plan.kept.stride[d][0]});
-    }
-    only_terms.loop.order_by_stride();
-    return copy(only_terms, context);
-  }
+void find_extrema(ReducePlan& plan, Context& context) {
+  if (plan.reduced.rank == 0 && plan.dtype != Dtype::Bool) return take_only_terms(plan, context);
   // Too few terms would not repay a tile of so few outputs.
   if (plan.kept.size[0] * plan.reduced.size[0] < kManyOutputs * kManyOutputs) {
     plan.kept.lengthen_innermost(kManyOutputs);

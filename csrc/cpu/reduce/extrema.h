@@ -5,6 +5,6 @@
 namespace bten::cpu::BTEN_ISA {
 
 // The reductions that keep a maximum or a minimum.
-void find_extrema(ReducePlan plan, Context& context);
+void find_extrema(ReducePlan& plan, Context& context);
 
 }  // namespace bten::cpu::BTEN_ISA

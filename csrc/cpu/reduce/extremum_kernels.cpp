@@ -52,33 +52,45 @@ struct Extremes {
   }
 
   // Whichever way floats are ordered, the winner or a NaN is an extreme of their bits, taken as
-  // signed or unsigned integers. So only three vectors of a row need keys.
+  // signed or unsigned integers. So only three vectors need keys.
+  struct Candidates {
+    static constexpr bool kAreQuick =
+        How == Coding::Float && !WithPositions && (kWidth < 8 || BTEN_AVX512);
+    V highest;
+    Unsigned<V> low, high;
+
+    static BTEN_INLINE Candidates at(const char* from) {
+      return {load<V>(from), load<Unsigned<V>>(from), load<Unsigned<V>>(from)};
+    }
+    BTEN_INLINE void take(const char* from) {
+      const auto bits = load<Unsigned<V>>(from);
+      highest = maximum(highest, reinterpret<V>(bits));
+      low = minimum(low, bits), high = maximum(high, bits);
+    }
+    BTEN_INLINE V best(const Keys<V>& keys) const {
+      const auto key = [&](auto bits) BTEN_LAMBDA {
+        return keys.template of<How, kZeros>(reinterpret<V>(bits));
+      };
+      return maximum(key(highest), maximum(key(low), key(high)));
+    }
+  };
+
   static void along_rows_of_floats(const ExtremumCall& given) {
-    using Bits = Unsigned<V>;
     const ExtremumCall call = given;
     const Keys<V> keys(call.ordering);
     const int64_t last = (call.columns - kCount) * kWidth;
     for (int64_t r = 0; r < call.rows; ++r) {
       const char* row = call.in.data + r * call.in.stride;
-      V highest = load<V>(row + last);
-      Bits low = reinterpret<Bits>(highest), high = low;
+      auto candidates = Candidates::at(row + last);
 #pragma GCC unroll 2
-      for (int64_t i = 0; i < last; i += kVectorBytes) {
-        const auto bits = load<Bits>(row + i);
-        highest = maximum(highest, reinterpret<V>(bits));
-        low = minimum(low, bits), high = maximum(high, bits);
-      }
-      const auto key = [&](auto bits) BTEN_LAMBDA {
-        return keys.template of<How, kZeros>(reinterpret<V>(bits));
-      };
-      offer(call.leaders, r, largest_lane(maximum(key(highest), maximum(key(low), key(high))))[0],
-            0);
+      for (int64_t i = 0; i < last; i += kVectorBytes) candidates.take(row + i);
+      offer(call.leaders, r, largest_lane(candidates.best(keys))[0], 0);
     }
   }
 
   static void along_rows(const ExtremumCall& given) {
     if (given.columns < kCount) return one_by_one<true>(given);
-    if constexpr (How == Coding::Float && !WithPositions && (kWidth < 8 || BTEN_AVX512)) {
+    if constexpr (Candidates::kAreQuick) {
       if (given.columns >= 4 * kCount) return along_rows_of_floats(given);
     }
     const ExtremumCall call = given;  // a copy, which no store can alias
@@ -140,6 +152,26 @@ struct Extremes {
     }
   }
 
+  template <int Vectors>
+  static BTEN_INLINE void strip_of_floats(const ExtremumCall& call, int64_t column) {
+    const char* from = call.in.data + column * kWidth;
+    Candidates candidates[Vectors];
+    BTEN_UNROLL
+    for (int v = 0; v < Vectors; ++v) candidates[v] = Candidates::at(from + v * kVectorBytes);
+    for (int64_t r = 1; r < call.rows; ++r) {
+      prefetch_lines<Vectors * kVectorBytes>(from + call.ahead);
+      from += call.in.stride;
+      BTEN_UNROLL
+      for (int v = 0; v < Vectors; ++v) candidates[v].take(from + v * kVectorBytes);
+    }
+    const Keys<V> keys(call.ordering);
+    BTEN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      char* leaders = call.leaders.keys + column * kWidth + v * kVectorBytes;
+      store(leaders, maximum(load<V>(leaders), candidates[v].best(keys)));
+    }
+  }
+
   static BTEN_INLINE void note_positions(int64_t* positions, V steps_left, int64_t end) {
     if (!any(steps_left > 0)) return;
     using Wide = Vec<int64_t>;
@@ -152,12 +184,13 @@ struct Extremes {
   }
 
   static void in_strips(ExtremumCall call) {
-    constexpr int kStrip = 4;
+    constexpr int kStrip = 4, kManyRows = 7;
     for (int64_t rows = call.rows; rows > 0; rows -= call.rows) {
       call.rows = WithPositions ? std::min(rows, kMostSteps) : rows;
       int64_t column = 0;
       for (; column + kStrip * kCount <= call.columns; column += kStrip * kCount) {
-        strip<kStrip>(call, column);
+        Candidates::kAreQuick&& call.rows >= kManyRows ? strip_of_floats<kStrip>(call, column)
+                                                       : strip<kStrip>(call, column);
       }
       if (call.columns < kCount) strip<1>(call, 0, column = call.columns);
       for (; column < call.columns; column += kCount) {

@@ -45,7 +45,9 @@ BTEN_INLINE V plus_by_fma(V a, V b) {
 
 template <class T, Term Kind>
 struct Summer {
-  using Sum = Total<T, DeviceKind::Cpu>;
+  // A sum of products keeps the dtype of its factors, so one of integers needs only the low bits.
+  static constexpr bool kWraps = Kind != Term::Plain && std::is_integral_v<T> && sizeof(T) <= 4;
+  using Sum = std::conditional_t<kWraps, int32_t, Total<T, DeviceKind::Cpu>>;
   static constexpr int kCount = kFullLanes<Sum>;
   static constexpr int64_t kWidth = sizeof(T);
   using V = Values<Sum, kCount>;
@@ -95,6 +97,7 @@ struct Summer {
     constexpr int64_t kStep = kVectors * kCount;
     // Every step is prefetched, since the hardware does not fill the gaps of a stream.
     const auto prefetch = [=](int64_t i) BTEN_LAMBDA {
+      if (ahead == 0) return;
       prefetch_lines<kStep * kWidth>(a + i * kWidth + ahead);
       if (Kind == Term::Product) prefetch_lines<kStep * kWidth>(b + i * kWidth + ahead);
     };
@@ -183,6 +186,7 @@ struct Summer {
     BTEN_UNROLL
     for (int v = 0; v < Vectors; ++v) sums[v] = load_values<Sum, kCount>(out + v * kStep, lanes);
     for_each_row(call, [&](char*, const char* a, const char* b) BTEN_LAMBDA {
+      if (Vectors > 2) prefetch_lines<Vectors * kCount * kWidth>(a + column * kWidth + call.ahead);
       BTEN_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         const V some = terms(a, b, column + v * kCount, lanes);
@@ -197,6 +201,11 @@ struct Summer {
     constexpr int kStrip = kIsComplex<T> ? 4 : 8;
     const RowsCall call = given;  // a copy, which no store can alias
     int64_t column = 0;
+    if constexpr (BTEN_AVX512 && std::is_same_v<T, float> && Kind == Term::Plain) {
+      for (; column + 2 * kStrip * kCount <= call.columns; column += 2 * kStrip * kCount) {
+        add_strip<2 * kStrip>(call, column, Whole{});
+      }
+    }
     for (; column + kStrip * kCount <= call.columns; column += kStrip * kCount) {
       add_strip<kStrip>(call, column, Whole{});
     }

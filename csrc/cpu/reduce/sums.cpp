@@ -7,6 +7,10 @@
 #include "cpu/shape/moves.h"
 #include "cpu/shape/sequence.h"
 
+namespace bten::cpu::avx2 {
+void reduce(const ReducePlan& plan, Context& context);
+}
+
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
@@ -24,9 +28,7 @@ class Reduction {
   };
 
   Reduction(const ReducePlan& plan, Scale scale, Context& context)
-      : plan_(plan), scale_(scale), context_(context), outputs_(plan.kept.count()) {}
-
-  void run() {
+      : plan_(plan), scale_(scale), context_(context), outputs_(plan.kept.count()) {
     const int64_t step = plan_.reduced.stride[0][0], kept_step = plan_.kept.stride[0][0];
     const bool is_one_run = plan_.reduced.is_run(0, width_of(plan_.in_dtype));
     const bool has_long_runs = plan_.reduced.size[0] >= (is_one_run ? kLongLoneRun : kLongRun) &&
@@ -35,11 +37,14 @@ class Reduction {
       plan_.kept.lengthen_innermost(kManyColumns);
     }
     const int64_t width = columns().size[0];
-    if (has_long_runs || (width < kManyColumns && plan_.reduced.count() > width && fold() == 1)) {
-      along_rows();
-    } else {
-      down_columns();
-    }
+    runs_along_rows_ =
+        has_long_runs || (width < kManyColumns && plan_.reduced.count() > width && fold() == 1);
+  }
+
+  bool runs_along_rows() const { return runs_along_rows_; }
+
+  void run() {
+    runs_along_rows_ ? along_rows() : down_columns();
     if (partials_ != nullptr) reduce_partials();
   }
 
@@ -110,7 +115,11 @@ class Reduction {
     const int64_t height = std::min(
         {stages ? longest / length : row_count, kTotalsBytes / total_width_, rows.size[0]});
     const int64_t tasks = stretches * row_count;
-    const int64_t ahead = ahead_for(row_count * sizes[along] * term_bytes());
+    const bool is_stream =
+        length * step[0] >= kStreamAhead || rows.stride[0][0] == length * step[0];
+    const int64_t ahead = is_stream && !streams_gain_from_prefetch()
+                              ? 0
+                              : ahead_for(row_count * sizes[along] * term_bytes());
     expect_blocks(tasks / outputs_);
 
     parallel_ranges(tasks, threads(tasks), [&](int64_t begin, int64_t end) {
@@ -192,14 +201,16 @@ class Reduction {
         const auto base = kept.offsets_at(output);
         const auto add = [&](const auto& at, int64_t row, int64_t length, int64_t rows) {
           const auto offset = [&](int k) { return base[k] + at[k] + row * row_step[k]; };
+          const Rows in = a.read(plan_.a + offset(0), length, rows);
           kernels_.down_columns({{totals, 0},
-                                 a.read(plan_.a + offset(0), length, rows),
+                                 in,
                                  plan_.b != nullptr
                                      ? b.read(plan_.b + offset(1), b_is_splat ? 1 : length, rows)
                                      : Rows{},
                                  length,
                                  rows,
-                                 nullptr});
+                                 nullptr,
+                                 ahead_down_columns(in, length * width_of(kernels_.input), rows)});
         };
         std::memset(totals, 0, bytes * folds);
         for_each_run(plan_.reduced, first, std::min(block_rows, terms - first),
@@ -250,6 +261,7 @@ class Reduction {
     switch (real_dtype(kernels_.total)) {
       case Dtype::Float32: return update_as(float{});
       case Dtype::Float64: return update_as(double{});
+      case Dtype::Int32: return update_as(uint32_t{});
       default: return update_as(uint64_t{});
     }
   }
@@ -264,9 +276,13 @@ class Reduction {
   void finish(char* totals, int64_t first, int64_t count) const {
     if (scale_.repeats != 1 || scale_.divisor != 1) {
       update(totals, count * total_width_,
-             [scale = scale_]<class V>(V some, int64_t, auto) BTEN_LAMBDA {
-               return scale.divisor != 1 ? some / static_cast<Lane<V>>(scale.divisor)
-                                         : some * static_cast<Lane<V>>(scale.repeats);
+             [scale = scale_, is_power_of_two = std::has_single_bit<uint64_t>(
+                                  scale_.divisor)]<class V>(V some, int64_t, auto) BTEN_LAMBDA {
+               const auto divisor = static_cast<Lane<V>>(scale.divisor);
+               if (scale.divisor == 1) return some * static_cast<Lane<V>>(scale.repeats);
+               // The reciprocal of a power of two is exact.
+               return is_power_of_two && !kHasIntegerLanes<V> ? some * (1 / divisor)
+                                                              : some / divisor;
              });
     }
     const int width = width_of(plan_.out_dtype);
@@ -292,6 +308,7 @@ class Reduction {
   Scale scale_;
   Context& context_;
   int64_t outputs_;
+  bool runs_along_rows_;
   SumKernels kernels_{};
   CastChain casts_{};
   int64_t total_width_ = 0;
@@ -353,7 +370,13 @@ void reduce(const ReducePlan& given, Context& context) {
   if (plan.reduced.rank == 0 && plan.b == nullptr && scale.repeats == 1)
     return add_to_zero(plan, context);
   take_parts_as_columns(plan);
-  Reduction(plan, scale, context).run();
+  Reduction reduction(plan, scale, context);
+#if BTEN_AVX512
+  if (given.dtype == Dtype::Float32 && reduction.runs_along_rows() && widens_faster_with_avx2()) {
+    return avx2::reduce(given, context);
+  }
+#endif
+  reduction.run();
 }
 
 }  // namespace bten::cpu::BTEN_ISA

@@ -21,9 +21,13 @@ class SegmentReduction {
   void run(Context& context) {
     // A task's indices and rows should still be in the cache when its next tile comes.
     constexpr int64_t kMostTaskCost = 4096, kTasksPerThread = 8;
+    // With few entries in a segment, wide rows are streams that only a small task keeps up.
+    constexpr int64_t kOneTile = 512, kFewEntries = 4, kMostStreamedCost = 256;
+    const bool streams = row_bytes_ > kOneTile && plan_.entries <= kFewEntries * plan_.segments;
+    const int64_t most = streams ? kMostStreamedCost : kMostTaskCost;
     const int64_t bytes = cost_ * std::max<int64_t>(row_bytes_, kCacheLine);
     threads_ = threads_for(bytes, bytes);
-    task_cost_ = std::clamp<int64_t>(cost_ / (threads_ * kTasksPerThread), 1, kMostTaskCost);
+    task_cost_ = std::clamp<int64_t>(cost_ / (threads_ * kTasksPerThread), 1, most);
     const int64_t tasks = divide_up(cost_, task_cost_);
     const std::span<const Piece> pieces =
         threads_ == 1 ? std::span<Piece>() : cut_hubs(tasks, context);

@@ -71,7 +71,8 @@ std::span<const TileKernel> plain_kernels() {
   } else if constexpr (kIsCommon<T> && sizeof(T) == 2 &&
                        (How == Fold::Winner || How == Fold::Extreme)) {
     static constexpr TileKernel kKernels[] = {
-        tile_kernel<T, How, 1, 1>(), tile_kernel<T, How, 8, 2>(), tile_kernel<T, How, 16, 2>()};
+        tile_kernel<T, How, 1, 1>(), tile_kernel<T, How, 4, 2>(), tile_kernel<T, How, 8, 2>(),
+        tile_kernel<T, How, 16, 2>()};
     return kKernels;
   } else if constexpr (kIsCommon<T> || How == Fold::Sum || How == Fold::Extreme) {
     static constexpr TileKernel kKernels[] = {tile_kernel<T, How, 1, 1>(),

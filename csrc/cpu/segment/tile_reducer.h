@@ -317,6 +317,7 @@ class TileReducer {
       }
     }
     if (terms == 0) {
+      if (plan_.if_empty[s] == out) return;
       using Bytes = Vec<char, std::min<int>(Part::kBytes, kVectorBytes)>;
       return each_strip([&](int k) BTEN_LAMBDA {
         for (int64_t at = strips_[k]; at < strips_[k] + Part::kBytes; at += sizeof(Bytes)) {

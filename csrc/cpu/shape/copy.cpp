@@ -24,7 +24,28 @@ Step step_along(const Loop<2>& loop, int dimension) {
   return {loop.stride[dimension][0], loop.stride[dimension][1]};
 }
 
+template <class Move>
+void copy_few_elements(const NestMove& move, char* to, const char* from) {
+  const Step step = step_along(*move.row, 0);
+  const int64_t count = move.row->size[0];
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) Move{}(to + i * step.to, from + i * step.from);
+}
+
+void copy_all_tiles(const NestMove& move, char* to, const char* from) {
+  move.copier->copy_tiles(to, from, 0, move.copier->tiles());
+}
+
 }  // namespace
+
+NestMove::NestMove(const Loop<2>& row, int width, const NestCopier& copier)
+    : copy(copy_all_tiles), row(&row), copier(&copier) {
+  constexpr int64_t kFewElements = 32;  // over sooner than a tile's method could be reached
+  if (row.rank > 1 || row.size[0] > kFewElements) return;
+  with_move(width, [this]<class Move>(Move) {
+    if constexpr (kIsSingleElement<Move>) copy = copy_few_elements<Move>;
+  });
+}
 
 NestCopier::NestCopier(const Loop<2>& loop, int width, int64_t repeats)
     : cell_(joins_first_dimension(loop, width) ? loop.size[0] * width : width),

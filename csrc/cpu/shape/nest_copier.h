@@ -23,11 +23,14 @@ class NestCopier {
 
 // A move (cpu/shape/moves.h) of a row that is not contiguous.
 struct NestMove {
-  const NestCopier* copier;
+  NestMove(const Loop<2>& row, int width, const NestCopier& copier);
+
   static constexpr int64_t span() { return 1; }
-  BTEN_INLINE void operator()(char* to, const char* from) const {
-    copier->copy_tiles(to, from, 0, copier->tiles());
-  }
+  BTEN_INLINE void operator()(char* to, const char* from) const { copy(*this, to, from); }
+
+  void (*copy)(const NestMove&, char* to, const char* from);
+  const Loop<2>* row;
+  const NestCopier* copier;
 };
 
 // Calls visit(move) with the move that copies `row`, which is (to, from), `repeats` times.
@@ -35,7 +38,7 @@ template <class Visit>
 auto with_row_move(const Loop<2>& row, int width, int64_t repeats, const Visit& visit) {
   if (row.is_run(0, width) && row.is_run(1, width)) return with_move(row.size[0] * width, visit);
   const NestCopier copier(row, width, repeats);
-  return visit(NestMove{&copier});
+  return visit(NestMove(row, width, copier));
 }
 
 // `loop` with its operands in the other order, and following the one that is now first.

@@ -7,7 +7,7 @@ namespace bten::cpu::BTEN_ISA {
 namespace {
 
 constexpr int64_t kCellsWorthAShuffle = 256;
-constexpr int64_t kFewColumns = 16;
+constexpr int64_t kFewColumns = 16, kColumnsWorthALoop = 4;
 
 // The side of the square that is transposed in registers.
 constexpr int transposed_side(int64_t cell) {
@@ -96,7 +96,13 @@ TileCopier::TileCopier(int64_t cell, Step column, Step row, int64_t columns, int
                            : &TileCopier::thin_out_rows<4>;
     return;
   }
-  if (worth_preparing && prepare_shuffle(1, column_)) method_ = &TileCopier::shuffle_cells;
+  if (worth_preparing && prepare_shuffle(1, column_)) {
+    method_ = &TileCopier::shuffle_cells;
+  } else if (turned_ && columns >= kColumnsWorthALoop) {
+    // Cell by cell, one pass over the tile beats a pass for each column.
+    turned_ = false;
+    std::swap(column_, row_);
+  }
 }
 
 bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
@@ -111,7 +117,9 @@ bool TileCopier::prepare_shuffle(int64_t cells, Step unit) {
 
   int64_t units = (kVectorBytes - to_span) / unit.to + 1;
   if (from_step != 0) units = std::min(units, (kVectorBytes - from_span) / from_step + 1);
-  if (units * cells < 3) return false;
+  // A store of a whole cache line, which mostly crosses two, costs as much as several cells do.
+  if (units * cells < (kVectorBytes == kCacheLine && cells == 1 && cell_ <= 4 ? 6 : 4))
+    return false;
 
   // The load starts or ends at the first unit, so that what it reads in excess is later units.
   const int64_t unit_low = std::min<int64_t>(0, (cells - 1) * column_.from);

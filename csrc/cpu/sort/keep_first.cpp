@@ -9,7 +9,7 @@ namespace bten::cpu::BTEN_ISA {
 namespace {
 
 int64_t room_to_select(int64_t kept) {
-  return kept + std::max<int64_t>(kept / 4, 128);
+  return kept + std::max<int64_t>(kept / 2, 128);
 }
 
 template <class Key>
@@ -50,17 +50,25 @@ class Selection {
     return found;
   }
 
-  // A limit that at least `kept` of the keys meet: the lowest, or one that only `slack` more do.
-  Key limit_among(const Key* keys, int64_t count, int64_t slack) const {
-    V lows = splat<V>(keys[0]), highs = lows;
+  // Narrows a range that holds some of the keys to the lowest and the highest of those.
+  static BTEN_INLINE void tighten(const Key* keys, int64_t count, Key& low, Key& high) {
+    V lows = splat<V>(high), highs = splat<V>(low);
     for (int64_t i = 0; i < count; i += kCount) {
       const V some = lane_numbers<V>() < static_cast<Key>(std::min(count - i, kCount))
                          ? load<V>(keys + i)
                          : splat<V>(keys[0]);
-      lows = minimum(lows, some), highs = maximum(highs, some);
+      lows = some < low ? lows : minimum(lows, some);
+      highs = some > high ? highs : maximum(highs, some);
     }
-    Key low = smallest_lane(lows)[0], high = largest_lane(highs)[0];
-    while (low < high) {
+    low = smallest_lane(lows)[0], high = largest_lane(highs)[0];
+  }
+
+  // A limit that at least `kept` of the keys meet: the lowest, or one that only `slack` more do.
+  Key limit_among(const Key* keys, int64_t count, int64_t slack) const {
+    constexpr int kPlainSteps = 8;  // ties would otherwise take one for each bit
+    Key low = std::numeric_limits<Key>::min(), high = std::numeric_limits<Key>::max();
+    for (int step = 0; low < high; ++step) {
+      if (step % kPlainSteps == 0) tighten(keys, count, low, high);
       const Key middle = (low & high) + ((low ^ high) >> 1);
       const int64_t excess = count_up_to(keys, count, middle) - kept_;
       if (static_cast<uint64_t>(excess) <= static_cast<uint64_t>(slack)) return middle;

@@ -33,7 +33,11 @@ void Packing::break_ties(Word* words, Word* spare, int64_t count, const KeyCodec
   for (int64_t first = 0, end = 1; first < count; first = end++) {
     while (end < count && (words[first] ^ words[end]) >> position_bits == 0) ++end;
     const int64_t tied = end - first;
-    if (tied == 1) continue;
+    const auto bits_of = [&](Word word) { return load<int64_t>(row + position(word) * step); };
+    const auto repeats_first = [&](Word word) { return bits_of(word) == bits_of(words[first]); };
+    if (tied == 1 ||
+        (codec.width == 8 && std::all_of(words + first + 1, words + end, repeats_first)))
+      continue;
     next.repack(words + first, tied, codec, row, step);
     if (sort_words(words + first, spare, tied, position_bits) == spare) {
       std::memcpy(words + first, spare, tied * sizeof(Word));

@@ -20,7 +20,7 @@ BTEN_INLINE int64_t next_difference(const char* a, const char* b, int64_t i, int
   return differs != 0 ? i + std::countr_zero(differs) : bytes;
 }
 
-// Integers are equal where their bits are, so they need no keys.
+// What the processor can compare by itself needs no keys.
 template <class T>
 void mark_changes(const char* elements, int64_t begin, int64_t end, uint64_t* starts) {
   using V = Vec<T>;
@@ -117,9 +117,11 @@ void Runs::on_each_thread(const Body& body) const {
 }
 
 void Runs::mark_by(const char* elements, const KeyCodec& codec) {
-  if (codec.ordering.coding == Coding::Integer) {
+  if (codec.ordering.coding == Coding::Integer || (codec.is_float && codec.width >= 4)) {
     return on_each_thread([&](int, int64_t begin, int64_t end) {
-      const auto mark = codec.width == 1   ? mark_changes<int8_t>
+      const auto mark = codec.is_float
+                            ? (codec.width == 4 ? mark_changes<float> : mark_changes<double>)
+                        : codec.width == 1 ? mark_changes<int8_t>
                         : codec.width == 2 ? mark_changes<int16_t>
                         : codec.width == 4 ? mark_changes<int32_t>
                                            : mark_changes<int64_t>;

@@ -49,6 +49,9 @@ BTEN_INLINE Values<T, N> unpack(Stored<T, N> stored) {
     }
     return unpack<Float16, N>(halves) * float{1 << (Float16::kBias - T::kBias)};
   }
+#elif defined(__aarch64__)
+  if constexpr (std::is_same_v<T, Float16> && N == 4)
+    return vcvt_f32_f16(vreinterpret_f16_u16(stored));
 #endif
   if constexpr (kIsNarrow<T>) {
     return decode<T>(convert<uint32_t>(stored));
@@ -67,6 +70,9 @@ BTEN_INLINE Stored<T, N> pack(Values<T, N> value) {
   if constexpr (kHalf && N == 16) return reinterpret<S>(_mm512_cvtps_ph(value, 0));
   if constexpr (kHalf && N == 8) return reinterpret<S>(_mm256_cvtps_ph(value, 0));
   if constexpr (kHalf && N == 4) return resize_bytes<S>(_mm_cvtps_ph(value, 0));
+#elif defined(__aarch64__)
+  if constexpr (std::is_same_v<T, Float16> && N == 4)
+    return vreinterpret_u16_f16(vcvt_f16_f32(value));
 #endif
   if constexpr (kIsNarrow<T>) {
     return convert<Lane<S>>(encode<T>(value));

@@ -245,6 +245,18 @@ BTEN_INLINE uint64_t lane_bits(V condition) {
   if constexpr (sizeof(V) == 16 && kWidth == 1) return _mm_movemask_epi8(x);
   if constexpr (sizeof(V) == 16 && kWidth == 4) return _mm_movemask_ps(_mm_castsi128_ps(x));
   if constexpr (sizeof(V) == 16 && kWidth == 8) return _mm_movemask_pd(_mm_castsi128_pd(x));
+#elif defined(__aarch64__)
+  if constexpr (sizeof(V) == 16) {
+    // Each true lane keeps its own bit, and the lanes are added up.
+    using U = Unsigned<V>;
+    const U own = splat<U>(1) << (lane_numbers<U>() & 7);
+    const U kept = reinterpret<U>(reinterpret<Signed<V>>(condition) < 0) & own;
+    if constexpr (kWidth == 1)
+      return vaddv_u8(vget_low_u8(kept)) | vaddv_u8(vget_high_u8(kept)) << 8;
+    if constexpr (kWidth == 2) return vaddvq_u16(kept);
+    if constexpr (kWidth == 4) return vaddvq_u32(kept);
+    if constexpr (kWidth == 8) return vaddvq_u64(kept);
+  }
 #endif
   uint64_t bits = 0;
   for (int i = 0; i < kLanes<V>; ++i) bits |= static_cast<uint64_t>(condition[i] < 0) << i;
@@ -272,6 +284,10 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
   using To = Like<T, V>;
   [[maybe_unused]] constexpr int kFrom = 8 * sizeof(Lane<V>), kTo = 8 * sizeof(T);
 #ifdef BTEN_WIDEST
+  // GCC takes less than a register lane by lane.
+  if constexpr (2 * sizeof(To) == kVectorBytes && kFrom < kTo && sizeof(V) <= 8) {
+    return resize_bytes<To>(resize_lanes<T>(resize_bytes<Vec<Lane<V>, 2 * kLanes<V>>>(x)));
+  }
 #define BTEN_WIDEN(from, to)                                                           \
   if constexpr (sizeof(To) == kVectorBytes && kFrom == (from) && kTo == (to)) {        \
     return reinterpret<To>(std::is_signed_v<Lane<V>>                                   \
@@ -310,6 +326,21 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
     return resize_bytes<To>(zip<0>(reinterpret<Half>(_mm256_castsi256_si128(packed)),
                                    reinterpret<Half>(_mm256_extracti128_si256(packed, 1))));
   }
+#elif defined(__aarch64__)
+  // In whole registers, a half at a time.
+  if constexpr (kTo > kFrom) {
+    using Whole = Vec<Lane<V>>;
+    using Twice = std::conditional_t<std::is_signed_v<Lane<V>>,
+                                     std::make_signed_t<UnsignedOfWidth<kFrom / 4>>,
+                                     UnsignedOfWidth<kFrom / 4>>;
+    const auto whole = resize_bytes<Whole>(x);
+    const Whole above = std::is_signed_v<Lane<V>> ? reinterpret<Whole>(whole < 0) : Whole{};
+    return resize_lanes<T>(resize_bytes<Like<Twice, V>>(zip<0>(whole, above)));
+  } else if constexpr (kTo < kFrom) {
+    using Half = UnsignedOfWidth<kFrom / 16>;
+    const auto halves = resize_bytes<Vec<Half>>(x);
+    return resize_lanes<T>(resize_bytes<Like<Half, V>>(unzip<0>(halves, halves)));
+  }
 #endif
   return __builtin_convertvector(x, To);
 }
@@ -341,6 +372,9 @@ struct Exact<V, false> {
 #ifdef BTEN_WIDEST
     if constexpr (kFloats) return BTEN_WIDEST(sqrt_ps)(x);
     if constexpr (kDoubles) return BTEN_WIDEST(sqrt_pd)(x);
+#elif defined(__aarch64__)
+    if constexpr (kFloats) return vsqrtq_f32(x);
+    if constexpr (kDoubles) return vsqrtq_f64(x);
 #endif
     for (int i = 0; i < kLanes<V>; ++i) x[i] = std::sqrt(x[i]);
     return x;
@@ -353,6 +387,9 @@ struct Exact<V, false> {
 #elif BTEN_AVX2
     if constexpr (kFloats) return _mm256_round_ps(x, _MM_FROUND_TO_ZERO);
     if constexpr (kDoubles) return _mm256_round_pd(x, _MM_FROUND_TO_ZERO);
+#elif defined(__aarch64__)
+    if constexpr (kFloats) return vrndq_f32(x);
+    if constexpr (kDoubles) return vrndq_f64(x);
 #endif
     for (int i = 0; i < kLanes<V>; ++i) x[i] = std::trunc(x[i]);
     return x;
@@ -420,6 +457,10 @@ struct Exact<V, false> {
       if constexpr (kDoubles && std::is_same_v<T, int32_t>) {
         return reinterpret<To>(BTEN_WIDEST(cvttpd_epi32)(x));
       }
+#elif defined(__aarch64__)
+      if constexpr (sizeof(To) == kBytes && std::is_same_v<F, float> && std::is_same_v<T, double>)
+        return vcvt_f64_f32(x);
+      if constexpr (kDoubles && std::is_same_v<T, float>) return vcvt_f32_f64(x);
 #endif
 #if BTEN_AVX512
       if constexpr (sizeof(V) == kBytes && std::is_same_v<F, int64_t>) {

@@ -48,10 +48,11 @@ Index& IndexPlanner::add_index(const Tensor& values, int64_t dim, int64_t dims) 
 
 void IndexPlanner::add_slice(int64_t size, const Loop<2>::Offsets& step) {
   const int64_t entry_stride = plan_.data.loop.stride[0][0];
-  // A dimension of size 1 has no place in memory, so there the data alone decides.
-  const bool is_outer =
-      indexed_stride_ == 0 ? entry_stride != 0 && step[1] >= entry_stride
-                           : step[0] > indexed_stride_ && (step[1] == 0 || step[1] >= entry_stride);
+  // A dimension of size 1, or an expanded one, has no place in memory, so there the data decides.
+  const bool is_expanded = step[0] == 0 && !context_.output_overlaps_itself;
+  const bool is_outer = indexed_stride_ == 0 ? entry_stride != 0 && step[1] >= entry_stride
+                                             : (step[0] > indexed_stride_ || is_expanded) &&
+                                                   (step[1] == 0 || step[1] >= entry_stride);
   // The CPU moves the slice of a lone entry as one strided copy.
   const bool is_lone =
       context_.backend().device == DeviceKind::Cpu && indices_.back().values.loop.rank == 0;

@@ -1,5 +1,6 @@
 // amax, amin, max, min, argmax and argmin.
 #include "dispatch/declaration.h"
+#include "ops/common/fill_value.h"
 #include "ops/common/shapes.h"
 #include "ops/reduce/reduced_dims.h"
 
@@ -17,15 +18,22 @@ void check_has_extreme(const OpContext& context, const Tensor& self, at::IntArra
   BTEN_CHECK_SUPPORTED(context, !self.is_complex(), "complex numbers have no order");
 }
 
-// The values and, if they are wanted, their positions.
+enum class Wanted { Values, Positions, Both };
+
 std::tuple<Tensor, Tensor> find_extremes(const char* name, Combine which, const Tensor& self,
-                                         at::IntArrayRef dims, bool keepdim, bool with_positions) {
+                                         at::IntArrayRef dims, bool keepdim, Wanted wanted) {
   OpContext context(name, self);
   const ReducedDims reduced(context, self.sym_sizes(), dims);
   check_has_extreme(context, self, dims);
   const Sizes sizes = reduced.result_sizes(keepdim);
-  const Tensor values = context.allocate(sizes, self.scalar_type());
+  const bool with_positions = wanted != Wanted::Values;
   const Tensor positions = with_positions ? context.allocate(sizes, at::kLong) : Tensor();
+  if (wanted == Wanted::Positions && context.must_fill(positions) &&
+      positions.numel() == self.numel()) {
+    fill(context, positions, FillValue(context, at::Scalar(0), at::kLong));
+    return {Tensor(), positions};
+  }
+  const Tensor values = context.allocate(sizes, self.scalar_type());
   if (context.must_fill(values)) {
     const Dtype dtype = context.dtype(self);
     ReducePlan plan{.out = bytes_to_write(values),
@@ -47,17 +55,17 @@ constexpr const char* kName = Which == Combine::Max ? "max" : "min";
 template <Combine Which>
 Tensor over_dims(const Tensor& self, at::IntArrayRef dims, bool keepdim) {
   const char* name = Which == Combine::Max ? "amax" : "amin";
-  return std::get<0>(find_extremes(name, Which, self, dims, keepdim, false));
+  return std::get<0>(find_extremes(name, Which, self, dims, keepdim, Wanted::Values));
 }
 
 template <Combine Which>
 Tensor over_all(const Tensor& self) {
-  return std::get<0>(find_extremes(kName<Which>, Which, self, {}, false, false));
+  return std::get<0>(find_extremes(kName<Which>, Which, self, {}, false, Wanted::Values));
 }
 
 template <Combine Which>
 std::tuple<Tensor, Tensor> along_dim(const Tensor& self, int64_t dim, bool keepdim) {
-  return find_extremes(kName<Which>, Which, self, dim, keepdim, true);
+  return find_extremes(kName<Which>, Which, self, dim, keepdim, Wanted::Both);
 }
 
 // With no `dim`, the position is that in the flattened tensor.
@@ -67,7 +75,7 @@ Tensor position_of_extreme(const Tensor& self, std::optional<int64_t> dim, bool 
   BTEN_CHECK_INDEX(OpContext(name, self), dim || !surely_equal(self.sym_numel(), 0),
                    "Expected reduction dim to be specified for input.numel() == 0");
   const at::IntArrayRef dims = dim ? at::IntArrayRef(*dim) : at::IntArrayRef();
-  return std::get<1>(find_extremes(name, Which, self, dims, keepdim, true));
+  return std::get<1>(find_extremes(name, Which, self, dims, keepdim, Wanted::Positions));
 }
 
 // The elements that tie for an extreme share its derivative evenly.

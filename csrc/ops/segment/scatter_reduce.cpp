@@ -103,7 +103,10 @@ class ScatterReduction {
     how_.apply_to(plan);
     plan.table = operands.rows(reached_part(src_, index_));
     plan.table_rows = rows.numel();
-    plan.if_empty = operands.rows(self_);
+    // Rows that no entry reaches are copied sooner all at once.
+    const bool copies_first = !out.is_same(self_) && 2 * rows.numel() < out.size(0);
+    if (copies_first) copy_into(context_, out, self_);
+    plan.if_empty = operands.rows(copies_first ? out : self_);
     if (include_self_) plan.start = plan.if_empty;
     plan.counts_start = include_self_;
     context_.run(&Backend::reduce_segments, plan);
