@@ -1,6 +1,8 @@
 # `make run` and `make test` set up all they need. PYTHON=... uses an existing environment instead
 # of .venv, and installs nothing. Settings of your own can go in local.mk.
 -include local.mk
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 
 ifdef PYTHON
 ENVIRONMENT :=
@@ -14,8 +16,8 @@ export PATH := $(abspath $(dir $(shell command -v $(PYTHON) || echo $(PYTHON))))
 export PYTHONPATH := $(CURDIR)/python
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test test-full sanitize lint test-install test-paddle gpu-check bench bench-programs
-.PHONY: bench-memory bench-cliffs bench-threads bench-graphs bench-graph-operators build dist clean
+.PHONY: run test test-full test-clang test-arm sanitize lint test-install test-paddle gpu-check
+.PHONY: bench bench-programs bench-memory bench-cliffs bench-threads bench-graphs bench-graph-operators build dist clean
 
 run: build
 	$(PYTHON) -m bten check $(ARGS)
@@ -35,16 +37,41 @@ test-full: build
 KERNEL_TESTS := $(patsubst %,test/ops/test_%.py,table bits corner_cases better_than_aten \
   indexing_errors numeric_errors loss_scaling paddle fuzz) test/kernels/test_?pu_paths.py
 
+# torch has ninja print whole commands, of which the source's name is enough.
+BRIEFLY := | sed -E -u 's|^(\[[0-9]+/[0-9]+\]) .* -c ([^ ]*/)?([^ ]+) .*|\1 \3|'
+
+# A build without CUDA in the folder $(1), which leaves the usual one alone.
+build_apart = mkdir -p $(1)/lib && BTEN_CUDA=0 BTEN_BUILD=$(1) $(2) setup.py --quiet \
+  egg_info --egg-base $(1)/lib build --build-base $(1) --build-lib $(1)/lib $(BRIEFLY)
+
+CLANG ?= clang++
+test-clang: $(ENVIRONMENT)
+	$(call build_apart,build/clang,CXX=$(CLANG) $(PYTHON))
+	PYTHONPATH= $(PYTEST) --dist worksteal -o pythonpath="build/clang/lib bench" $(ARGS)
+
+# The Arm build runs under qemu-user, and is compared with the usual one. See docs/testing.md.
+ARM_PYTHON := build/arm/python
+ARM_TESTS := $(patsubst %,test/kernels/test_%.py,cpu_paths sort_paths odd_shapes group_by_key) \
+  $(patsubst %,test/ops/test_%.py,bits corner_cases better_than_aten math_accuracy quantization)
+
+test-arm: build $(ARM_PYTHON)
+	$(call build_apart,build/arm,CXX=aarch64-linux-gnu-g++ $(ARM_PYTHON))
+	BTEN_ARM_PYTHON=$(ARM_PYTHON) $(PYTHON) -m pytest -q test/kernels/test_arm.py
+	PYTHONPATH= $(subst $(PYTHON),$(ARM_PYTHON),$(PYTEST)) -k "not executor and not transformers" \
+	  -o pythonpath="build/arm/lib bench" $(or $(ARGS),$(ARM_TESTS))
+
+$(ARM_PYTHON): tools/set_up_arm.sh requirements.txt | $(ENVIRONMENT)
+	tools/set_up_arm.sh $(PYTHON) $(@D)
+
 # The kernels and the host executor, built apart. Python itself is not instrumented, so the runtime
 # is preloaded, with the C++ library whose exceptions it intercepts.
-sanitize: export BTEN_CUDA := 0
 sanitize: export BTEN_BUILD := build/sanitize
 sanitize: export BTEN_EXTRA_FLAGS := -O1 -fno-wrapv -fsanitize=address,undefined \
   -fno-sanitize-recover=all -fno-sanitize=vptr
 sanitize: $(ENVIRONMENT)
-	$(PYTHON) setup.py --quiet build --build-base $(BTEN_BUILD) --build-lib $(BTEN_BUILD)/lib
+	$(call build_apart,$(BTEN_BUILD),$(PYTHON))
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH= $(PYTHON) -m pytest -q \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH= $(PYTEST) \
 	  --capture=sys -o pythonpath="$(BTEN_BUILD)/lib bench" $(or $(ARGS),$(KERNEL_TESTS))
 
 test-install:
@@ -80,7 +107,7 @@ bench-programs: build
 	$(PYTHON) -m bench.programs $(ARGS)
 
 bench-memory: build
-	$(PYTHON) -m bench.programs.memory $(ARGS)
+	$(PYTHON) -m bench.programs --memory $(ARGS)
 
 bench-graphs: build
 	$(PYTHON) -m bench.programs.graph_training $(ARGS)
@@ -90,7 +117,7 @@ bench-graph-operators: build
 
 # egg_info writes the entry point through which torch.compile finds backend="bten".
 build: $(ENVIRONMENT)
-	$(PYTHON) setup.py --quiet egg_info build_ext --inplace
+	@$(PYTHON) setup.py --quiet egg_info build_ext --inplace $(BRIEFLY)
 
 dist: $(ENVIRONMENT)
 	$(PYTHON) -m build --no-isolation

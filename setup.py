@@ -8,7 +8,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import Extension, setup
+from setuptools.modified import newer_group
 
 try:
     import torch
@@ -34,6 +35,7 @@ if TorchVersion(TORCH_RELEASE) < "2.11.0a0":
     raise SystemExit(f"bten needs torch 2.11 or later, but this is {torch.__version__}")
 
 CSRC = Path("csrc")
+BUILD = Path(os.environ.get("BTEN_BUILD", "build"))
 # The levels of csrc/cpu/target.h.
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"][: 3 if platform.machine() == "x86_64" else 1]
 # The folders that see torch. csrc/cpu is compiled once for each instruction set.
@@ -48,11 +50,13 @@ DEFINES = [
 ]
 
 CXX_FLAGS = [
-    *("-std=c++20", "-O2", "-g0", "-fvisibility=hidden", "-fopenmp"),
+    *("-std=c++20", "-O2", "-g0", "-fvisibility=hidden", "-fopenmp-simd", "-fsigned-char"),
     # A fused multiply-add appears only where the source asks for one, so bits are portable.
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
     # GCC 12 raises the last three falsely, in its own intrinsics and in short moves.
     *("-Wall", "-Wno-psabi", "-Wno-uninitialized", "-Wno-maybe-uninitialized", "-Wno-array-bounds"),
+    # For Clang. Conditions are combined with & and | so that one text serves vectors too.
+    *("-Wno-unknown-warning-option", "-Wno-bitwise-instead-of-logical"),
 ]
 NVCC_FLAGS = [
     *("-std=c++20", "-O2", "-Xcompiler=-fvisibility=hidden,-ffp-contract=off", "-fmad=false"),
@@ -98,11 +102,13 @@ def generated(path: Path, text: str) -> Path:
     return path
 
 
-def bundles(name: str, files: list[Path], count: int, preamble: str = "") -> list[Path]:
+def bundles(
+    name: str, files: list[Path], count: int, before: str = "", after: str = ""
+) -> list[Path]:
     """Sources that include several files each: the headers take longer than most files do."""
     includes = [f'#include "{file.relative_to(CSRC)}"\n' for file in sorted(files)]
     return [
-        generated(Path(f"build/sources/{name}_{i}.cpp"), preamble + "".join(includes[i::count]))
+        generated(BUILD / f"sources/{name}_{i}.cpp", before + "".join(includes[i::count]) + after)
         for i in range(count)
     ]
 
@@ -112,7 +118,7 @@ def host_sources() -> list[Path]:
     sources, kernels = bundles("all_ops", once, 2), list(CSRC.glob("cpu/**/*.cpp"))
     for level, name in enumerate(INSTRUCTION_SETS):
         preamble = f"#define BTEN_ISA {name}\n#define BTEN_ISA_LEVEL {level}\n"
-        sources += bundles(name, kernels, 3, preamble)
+        sources += bundles(name, kernels, 3, preamble, '#include "cpu/target_end.h"\n')
     return sources
 
 
@@ -125,11 +131,10 @@ def build_record(architectures: str | None) -> Path:
         source += f"extern const char bten_uncovered_gpu[] = {complaint};\n"
     text = json.dumps(record["as_text"](fields))
     source += f'[[gnu::visibility("default")]] extern const char bten_build_record[] = {text};\n'
-    return generated(Path("build/sources/build_record.cpp"), source)
+    return generated(BUILD / "sources/build_record.cpp", source)
 
 
-def library() -> object:
-    architectures = choose_architectures() if builds_cuda() else None
+def library(architectures: str | None) -> Extension:
     sources = [*host_sources(), build_record(architectures)]
     extension, defines = CppExtension, DEFINES
     if architectures:
@@ -137,22 +142,36 @@ def library() -> object:
         extension, defines = CUDAExtension, [*DEFINES, "-DBTEN_WITH_CUDA"]
     flags = {"cxx": [*CXX_FLAGS, *defines, *EXTRA_FLAGS], "nvcc": [*NVCC_FLAGS, *defines]}
     # setuptools skips the build unless a file has changed, so the settings are kept in one.
-    settings = [flags, architectures]
-    stamp = generated(Path("build/settings.txt"), f"{settings}\n")
+    settings = [flags, architectures, os.environ.get("CXX")]
+    stamp = generated(BUILD / "settings.txt", f"{settings}\n")
     return extension(
         "bten._C",
         [str(source) for source in sources],
         include_dirs=[str(CSRC.resolve())],
         depends=[str(path) for path in (*CSRC.rglob("*.*"), stamp)],
         extra_compile_args=flags,
-        extra_link_args=["-fopenmp", *EXTRA_FLAGS],
+        extra_link_args=EXTRA_FLAGS,
         py_limited_api=True,  # the library never calls Python, so it needs no libtorch_python
     )
 
 
+class AnnouncedBuild(BuildExtension):
+    def build_extension(self, extension: Extension) -> None:
+        inputs = [*extension.sources, *extension.depends]
+        if newer_group(inputs, self.get_ext_fullpath(extension.name)):
+            print(
+                f"Building bten for torch {torch.__version__}, which takes minutes the first time."
+            )
+            print(f"  CPU kernels: {', '.join(INSTRUCTION_SETS)}")
+            skipping = ". BTEN_CUDA=0 skips them, and halves the time."
+            print(f"  CUDA kernels: {GPUS + skipping if GPUS else 'none'}", flush=True)
+        super().build_extension(extension)
+
+
+GPUS = choose_architectures() if builds_cuda() else None
 setup(
-    ext_modules=[library()],
+    ext_modules=[library(GPUS)],
     install_requires=[f"torch=={TORCH_RELEASE}", "rich>=13"],
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
-    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+    cmdclass={"build_ext": AnnouncedBuild.with_options(no_python_abi_suffix=True)},
 )

@@ -16,7 +16,5 @@ char* map_pages(size_t bytes);
 void unmap_pages(char* start, size_t bytes);
 // The addresses stay valid.
 void discard_pages(char* start, size_t bytes);
-// Gives `to` the pages of `from`, whose addresses stay valid. False if the system cannot.
-bool move_pages(char* to, char* from, size_t bytes);
 
 }  // namespace bten::ops

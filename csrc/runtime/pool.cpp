@@ -1,5 +1,7 @@
 #include "runtime/pool.h"
 
+#include "runtime/linux.h"
+
 #include <algorithm>
 #include <span>
 #include <utility>
@@ -122,7 +124,8 @@ void Pool::give_up_oldest_chunk(char* heir) {
   char* const address = idle_.front().address;
   idle_.pop_front();
   const bool may_move = heir != nullptr && mapped_chunks_ <= kMostMovableChunks;
-  if (!may_move || !move_pages(heir, address, kHugePage)) discard_pages(address, kHugePage);
+  if (!may_move || !linux_only::move_pages(heir, address, kHugePage))
+    discard_pages(address, kHugePage);
   if (heir == nullptr) statistics_.held_bytes.add(-int64_t{kHugePage});
 
   const auto owner = segment_of(address);

@@ -1,6 +1,7 @@
 #include "runtime/threads.h"
 
 #include <ATen/Parallel.h>
+#include <torch/csrc/stable/c/shim.h>
 
 #include <thread>
 
@@ -8,6 +9,27 @@
 #include "runtime/rehearsal.h"
 
 namespace bten::cpu {
+
+namespace {
+
+struct Tasks {
+  void (*task)(const void*, int);
+  const void* state;
+  std::atomic_flag has_failed;
+  std::exception_ptr error;  // the first, which torch would turn into a status
+
+  static void run(int64_t begin, int64_t end, void* self) {
+    auto& tasks = *static_cast<Tasks*>(self);
+    try {
+      for (int64_t number = begin; number < end; ++number)
+        tasks.task(tasks.state, static_cast<int>(number));
+    } catch (...) {
+      if (!tasks.has_failed.test_and_set()) tasks.error = std::current_exception();
+    }
+  }
+};
+
+}  // namespace
 
 int available_threads() {
   if (const Rehearsal* rehearsal = Rehearsal::current()) return rehearsal->available_threads();
@@ -19,9 +41,10 @@ void run_tasks(int count, void (*task)(const void*, int), const void* state) {
   if (Rehearsal* rehearsal = Rehearsal::current()) {
     return rehearsal->run(count, count, [&](int thread, int64_t) { task(state, thread); });
   }
-  at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t number = begin; number < end; ++number) task(state, static_cast<int>(number));
-  });
+  // at::parallel_for would bring the compiler's OpenMP runtime, which need not be torch's.
+  Tasks tasks{task, state};
+  torch_parallel_for(0, count, 1, Tasks::run, &tasks);
+  if (tasks.error) std::rethrow_exception(tasks.error);
 }
 
 void run_queue(int64_t count, int threads, void (*task)(const void*, int, int64_t),

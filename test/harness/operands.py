@@ -8,7 +8,7 @@ import torch
 
 from bten._check import oracle
 from bten._check.call import Call
-from bten._dtypes import INTEGERS, SIGNED
+from bten._dtypes import FLOATS, INTEGERS, SIGNED
 
 LAYOUTS = ("transposed", "sliced", "padded", "offset", "expanded", "channels_last")
 
@@ -35,6 +35,11 @@ def _integer_pool(dtype, kind, generator):
     return values.to(dtype)
 
 
+def _rounded(values, dtype):
+    """By way of float32, since from float64 aten rounds once on Arm and twice on x86-64."""
+    return (values.float() if dtype in FLOATS and dtype.itemsize < 4 else values).to(dtype)
+
+
 @functools.cache
 def pool(dtype, kind):
     """Elements to draw from. `kind` is "any", "finite", "divisor" or "tame"."""
@@ -45,7 +50,7 @@ def pool(dtype, kind):
         return _integer_pool(dtype, kind, generator)
     wide = torch.complex128 if dtype.is_complex else torch.float64
     if kind == "tame":
-        return (torch.rand(POOL_SIZE, dtype=wide, generator=generator) * 0.7 + 0.4).to(dtype)
+        return _rounded(torch.rand(POOL_SIZE, dtype=wide, generator=generator) * 0.7 + 0.4, dtype)
     values = torch.randn(POOL_SIZE, dtype=wide, generator=generator) * 3
     if kind != "finite" and not dtype.is_complex:
         edges = torch.tensor([*_EDGE_VALUES, torch.finfo(dtype).smallest_normal / 2], dtype=wide)
@@ -53,7 +58,7 @@ def pool(dtype, kind):
             edges = edges[:-1]  # aten's floor division is wrong once the quotient overflows
         picks = torch.randint(len(edges) * 10, (POOL_SIZE,), generator=generator)
         values = torch.where(picks < len(edges), edges[picks % len(edges)], values)
-    return values.to(dtype)
+    return _rounded(values, dtype)
 
 
 def stretch(values, start, count):

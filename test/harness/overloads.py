@@ -9,6 +9,5 @@ _PURE = [each for each in _PUBLIC if not each.name.startswith("_amp")]
 FUNCTIONAL = tuple(each.name for each in _PURE)
 IN_PLACE = {each.name: each.in_place for each in _PURE if each.in_place}
 OUT = {each.name: each.out for each in _PURE if each.out}
-LOSS_SCALING = tuple(form for each in _PUBLIC if each not in _PURE for form in each.forms)
 ALL = tuple(form for each in _PUBLIC for form in each.forms)
 WITHOUT_TWIN = tuple(op for op in FUNCTIONAL if op in FORMULAS)

@@ -36,6 +36,13 @@ class _ImportClock:
             self.seconds += time.perf_counter() - started
 
 
+def _peak_bytes() -> int | None:
+    """Not from getrusage, which would count the peak of the parent too."""
+    if sys.platform != "linux":
+        return None
+    return 1024 * int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0])
+
+
 def _record_at_exit(file: str) -> None:
     process, imports, started = os.getpid(), _ImportClock(), time.perf_counter()
 
@@ -44,8 +51,7 @@ def _record_at_exit(file: str) -> None:
         if os.getpid() != process:
             return
         seconds = time.perf_counter() - started - imports.seconds
-        peak = re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]
-        Path(file).write_text(json.dumps({"work_seconds": seconds, "peak_bytes": 1024 * int(peak)}))
+        Path(file).write_text(json.dumps({"work_seconds": seconds, "peak_bytes": _peak_bytes()}))
 
 
 def _launch(turn: dict[str, Any], words: list[str]) -> None:
