@@ -1,167 +1,23 @@
-// One Autograd kernel and one graph node for every operator, driven by its Derivative.
-//
-// The node derives from Node, as aten's do, and not from torch::autograd::Function, which supports
-// neither forward mode nor torch.func.
+// One Autograd kernel for every operator, driven by its Derivative.
 #include "dispatch/autograd.h"
 
-#include <ATen/ops/real.h>
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
-#include <torch/csrc/autograd/saved_variable.h>
 
 #include "dispatch/arguments.h"
+#include "dispatch/backward_node.h"
 #include "dispatch/storage.h"
-#include "ops/common/shapes.h"
 
 namespace bten::ops {
 
 namespace {
 
 namespace autograd = torch::autograd;
+using at::Tensor;
 using c10::IValue;
-using Shapes = std::vector<std::vector<AutogradContext::Shape>>;
-
-// A Derivative, fitted to one overload.
-struct Formulas {
-  struct Input {
-    size_t position;
-    const Gradient* gradient;
-    std::vector<size_t> reads, also_reads;
-  };
-
-  c10::FunctionSchema schema;
-  std::string functional;
-  std::vector<Input> inputs;
-  Tangent::Formula tangent;
-  bool in_place;
-  size_t outs, results;
-};
-
-bool is_column_major(const Tensor& tensor) {
-  return tensor.dim() == 2 && tensor.layout() == c10::kStrided &&
-         surely_equal(tensor.sym_stride(0), 1) &&
-         surely_equal(tensor.sym_stride(1), tensor.sym_size(0));
-}
-
-Shapes shapes_of(std::span<const IValue> arguments) {
-  Shapes shapes(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    for_each_tensor(arguments[i], [&](const Tensor& tensor) {
-      shapes[i].push_back(
-          {Sizes(tensor.sym_sizes()), tensor.scalar_type(), is_column_major(tensor)});
-    });
-  }
-  return shapes;
-}
-
-Tensor fitted_to(Tensor grad, const AutogradContext::Shape& input) {
-  if (grad.is_complex() && !at::isComplexType(input.dtype)) grad = at::real(grad);
-  return cast_to(sum_to_sizes(grad, input.sizes), input.dtype);
-}
-
-class Backward final : public autograd::Node {
- public:
-  // Keeps what the gradients that are needed will read, before the operator can overwrite it.
-  void record(const Formulas& formulas, std::span<const IValue> arguments) {
-    formulas_ = &formulas;
-    shapes_ = shapes_of(arguments);
-    is_read_.resize(arguments.size() + formulas.results);
-    autograd::edge_list edges;
-    for (const Formulas::Input& input : formulas.inputs) {
-      for_each_tensor(arguments[input.position], [&](const Tensor& tensor) {
-        edges.push_back(autograd::impl::gradient_edge(tensor));
-        if (!tensor.requires_grad()) return;
-        for (const size_t position : input.reads) is_read_[position] = true;
-        if (input.also_reads.empty() || !input.gradient->also_reads.in_call(arguments)) return;
-        for (const size_t position : input.also_reads) is_read_[position] = true;
-      });
-    }
-    set_next_edges(std::move(edges));
-
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      values_.push_back(map_tensors(arguments[i], [](const Tensor&) { return Tensor(); }));
-      if (!is_read_[i]) continue;
-      size_t item = 0;
-      for (const IValue& held : items_of(arguments[i])) {
-        if (held.isTensor()) {
-          const Tensor& tensor = held.toTensor();
-          const bool overwritten = formulas.in_place && tensor.is_same(arguments[0].toTensor());
-          saved_.push_back({i, item, {overwritten ? tensor.clone() : tensor, false}});
-        }
-        ++item;
-      }
-    }
-  }
-
-  void record_results(std::span<const IValue> results) {
-    for (const IValue& value : results) {
-      const Tensor& result = value.toTensor();
-      if (is_read_[values_.size()]) {
-        saved_.push_back(
-            {values_.size(), 0, {result, true, formulas_->in_place && result.is_view()}});
-      }
-      values_.emplace_back(Tensor());
-    }
-  }
-
-  std::string name() const override { return "bten::" + formulas_->functional + " backward"; }
-
-  void release_variables() override {
-    const std::lock_guard lock(mutex_);
-    for (Saved& saved : saved_) saved.variable.reset_data();
-  }
-
- private:
-  struct Saved {
-    size_t argument, item;  // `item` is its place in a list
-    autograd::SavedVariable variable;
-  };
-
-  AutogradContext unpack() {
-    AutogradContext recorded{&formulas_->schema, &shapes_, {}, {}};
-    for (const IValue& value : values_) {
-      recorded.values.push_back(value.isList() ? IValue(value.toList().copy()) : value);
-    }
-    for (const auto& [argument, item, variable] : saved_) {
-      IValue& value = recorded.values[argument];
-      if (value.isList()) {
-        value.toList().set(item, variable.unpack());
-      } else {
-        value = variable.unpack(getptr());
-      }
-    }
-    return recorded;
-  }
-
-  autograd::variable_list apply(autograd::variable_list&& grads) override {
-    const std::lock_guard lock(mutex_);
-    autograd::variable_list results(num_outputs());
-    if (!grads[0].defined()) return results;
-    const AutogradContext recorded = unpack();
-    size_t edge = 0;
-    for (const auto& [position, gradient, reads, also_reads] : formulas_->inputs) {
-      const std::vector<AutogradContext::Shape>& inputs = shapes_[position];
-      if (task_should_compute_output({{edge, edge + inputs.size()}})) {
-        size_t i = 0;
-        for_each_tensor(gradient->formula(recorded, grads[0]), [&](const Tensor& grad) {
-          if (task_should_compute_output(edge + i)) results[edge + i] = fitted_to(grad, inputs[i]);
-          ++i;
-        });
-      }
-      edge += inputs.size();
-    }
-    return results;
-  }
-
-  const Formulas* formulas_ = nullptr;
-  Shapes shapes_;
-  torch::jit::Stack values_;  // the arguments and results, with undefined tensors
-  std::vector<bool> is_read_;
-  std::vector<Saved> saved_;
-};
 
 // torch owned nodes by shared_ptr before it moved to intrusive_ptr.
-template <class Owner = decltype(autograd::Edge::function), class T = Backward>
+template <class Owner = decltype(autograd::Edge::function), class T = BackwardNode>
 auto new_node() {
   if constexpr (std::is_same_v<Owner, std::shared_ptr<autograd::Node>>) {
     return std::shared_ptr<T>(new T, [](T* node) { deleteNode(node); });

@@ -7,7 +7,17 @@ Importing this package registers `torch.ops.bten`. The functions here call those
 from bten import _library  # noqa: F401  (registers the operators, so it comes first)
 
 # isort: split
-from bten import _compiler_hook, _fakes, _tracing, _vmap, _workers, paddle, pyg, torch_scatter  # noqa: F401
+from bten import (  # noqa: F401
+    _fakes,
+    _functionalizing,
+    _import_hooks,
+    _tracing,
+    _vmap,
+    _workers,
+    paddle,
+    pyg,
+    torch_scatter,
+)
 from bten._audit.auditor import audit, replay
 from bten._audit.report import AuditReport
 from bten._drop_in import disable, enable, enabled, reroutable, rerouted

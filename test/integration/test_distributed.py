@@ -1,7 +1,6 @@
 """Two gloo processes on loopback, with bten enabled, against aten in one process."""
 
 import copy
-from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -11,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import bten
+from harness.processes import on_processes
 
 PROCESSES = 2
 STEPS, OVERFLOWING_STEP = 5, 2
@@ -89,21 +89,12 @@ def _check_dtensor():
     assert huge[:4].mean().isinf()
 
 
-def _process(rank, store):
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    dist.init_process_group(
-        "gloo", store.as_uri(), timedelta(minutes=2), world_size=PROCESSES, rank=rank
-    )
+def _check_both(rank):
     calls = torch.ops.bten._rerouted_calls()
     _check_data_parallel(rank)
     assert torch.ops.bten._rerouted_calls() > calls
     _check_dtensor()
-    dist.barrier()
-    dist.destroy_process_group()
 
 
-def test_data_parallel_and_dtensor(tmp_path, monkeypatch):
-    """One test, because starting the processes is nearly all of its time."""
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(_process, (tmp_path / "store",), nprocs=PROCESSES)
+def test_data_parallel_and_dtensor(tmp_path):
+    on_processes(PROCESSES, _check_both, tmp_path)

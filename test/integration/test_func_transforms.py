@@ -1,9 +1,12 @@
 """torch.func's transforms, composed, give the derivatives that plain autograd gives."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import functional
 from torch.func import functionalize, grad, jacfwd, jacrev, jvp, vmap
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import bten
@@ -143,12 +146,108 @@ def test_grad_refuses_a_write_to_a_captured_tensor():
     assert captured.tolist() == [0, 0, 0]
 
 
+def _writes_in(function, *arguments):
+    nodes = make_fx(function)(*arguments).graph.nodes
+    return [
+        n.target
+        for n in nodes
+        if n.op == "call_function"
+        and getattr(n.target, "_schema", None)
+        and n.target._schema.is_mutable
+    ]
+
+
 @pytest.mark.parametrize(("call", "side"), on_both_sides(typical_calls()))
-def test_functionalize_takes_all_but_writers_and_views(call, side):
+def test_functionalize_keeps_the_result(call, side):
     run = functionalize(lambda x: side.run(call.map(lambda t: x if t is call.tensors[0] else t)))
     with side.context():
-        if side is DIRECT and (call.in_place or call.name.endswith(("reshape", "flatten"))):
-            with pytest.raises(RuntimeError, match=r"alias annotations: bten.*functionalizing"):
-                run(call.tensors[0])
-        else:
-            assert_close(run(call.tensors[0]), DIRECT.run(call))
+        assert_close(run(call.tensors[0]), DIRECT.run(call))
+    if side is DIRECT and call.in_place:
+        assert _writes_in(run, call.tensors[0]) == []
+
+
+def _through_views(ops, x):
+    y = x.clone()
+    ops.mul_(ops.reshape(y, [-1])[1:], 2.0)
+    ops.index_add_(ops.flatten(y.unsqueeze(0), 0, 1), 0, torch.tensor([1, 1]), x.square())
+    return y
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: f,
+        lambda f: grad(lambda x: f(x).sum()),
+        lambda f: lambda x: vmap(f)(torch.stack([x, -x])),
+    ],
+    ids=["alone", "grad", "vmap"],
+)
+def test_functionalize_follows_writes_through_views(transform):
+    x = torch.arange(6.0).view(2, 3)
+    ours = transform(partial(_through_views, torch.ops.bten))
+    want = transform(partial(_through_views, torch.ops.aten))(x)
+    assert_close(functionalize(ours)(x), want)
+    assert _writes_in(functionalize(ours), x) == []
+
+
+def test_grad_of_a_functionalized_write():
+    def total(ops, x):
+        return _through_views(ops, x).sum()
+
+    x = torch.arange(6.0).view(2, 3)
+    assert_close(
+        grad(functionalize(partial(total, torch.ops.bten)))(x),
+        grad(partial(total, torch.ops.aten))(x),
+    )
+
+
+def test_functionalize_hands_back_writes_to_inputs():
+    def step(x, out, gradients, found, scale, tracker):
+        bten.exp_(x[0])
+        bten.add(x, x, out=out)
+        bten._amp_foreach_non_finite_check_and_unscale_(gradients, found, scale.reciprocal())
+        bten._amp_update_scale_(scale, tracker, found, 2.0, 0.5, 3)
+
+    def arguments():
+        gradients = [torch.ones(2), torch.tensor([8, torch.inf])]
+        return (
+            torch.ones(2, 3),
+            torch.empty(2, 3),
+            gradients,
+            torch.zeros(()),
+            torch.tensor(4.0),
+            torch.tensor(1).int(),
+        )
+
+    got, want = arguments(), arguments()
+    functionalize(step)(*got)
+    step(*want)
+    assert_close(got, want)
+    assert got[-2] == 2
+
+
+@pytest.mark.parametrize(
+    ("other", "complaint"),
+    [(torch.ones(3), "can't be cast"), (torch.ones(2, 3).int(), "does not fit")],
+)
+def test_functionalize_refuses_what_cannot_be_written(other, complaint):
+    with pytest.raises(RuntimeError, match=complaint):
+        functionalize(bten.add_)(torch.ones(3).int(), other)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("strategy", ["forward-mode", "reverse-mode"])
+@pytest.mark.parametrize("call", _differentiable_calls(torch.float64), ids=lambda call: call.op)
+def test_a_vectorised_jacobian(call, strategy):
+    energy, x = _energy(call, DIRECT)
+    got = functional.jacobian(energy, x, vectorize=True, strategy=strategy)
+    assert_close(got, functional.jacobian(energy, x))
+
+
+def test_a_vectorised_jacobian_of_cat_with_constant_and_empty_pieces():
+    def joined(cat, x):
+        return cat([x, torch.empty(0), torch.ones(2, 1), x * x], -1)
+
+    x = torch.arange(6.0).view(2, 3)
+    got = functional.jacobian(partial(joined, bten.cat), x, vectorize=True, strategy="forward-mode")
+    assert_close(got, functional.jacobian(partial(joined, torch.cat), x))

@@ -23,7 +23,10 @@ class Lookups {
         call("gather_reduce", with_spare_bag(per_bag), bags(), rows_, table_rows,
              or_none(scales.defined() ? cast_to(scales.conj(), per_bag.scalar_type()) : scales),
              by_frequency ? "mean" : "sum");
-    if (padding_row_ >= 0 && padding_row_ < table_rows) table.select(0, padding_row_).zero_();
+    if (padding_row_ >= 0 && padding_row_ < table_rows) {
+      // Not through a view, which of a sharded table would be a copy.
+      call("index_fill_.int_Scalar", table, 0, rows_.new_full({1}, padding_row_, at::kLong), 0);
+    }
     return table;
   }
 

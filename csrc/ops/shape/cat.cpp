@@ -1,4 +1,6 @@
 // cat.
+#include <ATen/LegacyVmapTransforms.h>
+
 #include "dispatch/declaration.h"
 #include "dispatch/out_argument.h"
 #include "ops/common/loops.h"
@@ -125,6 +127,20 @@ c10::IValue cat_gradient(const AutogradContext& saved, const Tensor& grad) {
 
 const Derivative kCat{{{"tensors", {}, cat_gradient}}, kLinear};
 
+// torch.autograd's own batching, behind vectorize=True, loops over any operator but one of lists.
+Tensor cat_of_batches(at::TensorList tensors, int64_t dim) {
+  std::vector<Tensor> pieces;
+  for (const Tensor& each : tensors) {
+    if (!is_placeholder(each.sym_sizes())) pieces.push_back(each);
+  }
+  const auto views =
+      at::MultiBatchVmapTransform::logicalToPhysical(pieces.empty() ? tensors : pieces);
+  pieces.clear();
+  for (const at::VmapPhysicalView& view : views) pieces.push_back(view.tensor());
+  return views[0].getPhysicalToLogicalMap().apply(
+      call("cat", pieces, views[0].getPhysicalDim(dim)));
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(bten, library) {
@@ -136,6 +152,7 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
                     .overrides = {"cat", {{{"cat"}}, {{"cat.out"}, is_apart_from_out}}}});
   // An empty list has no device to dispatch on, and still has to reach its error.
   library.impl("cat", c10::DispatchKey::CompositeExplicitAutograd, TORCH_FN(cat));
+  library.impl("cat", c10::DispatchKey::Batched, TORCH_FN(cat_of_batches));
 }
 
 }  // namespace bten::ops

@@ -117,7 +117,8 @@ class FirstOfEquals {
   }
 
   Tensor picked(const Tensor& tangent) const {
-    return call("index_select", is_flat_ ? tangent.flatten() : tangent, dim_, places_);
+    return call("index_select", is_flat_ ? tangent.reshape_symint({tangent.sym_numel()}) : tangent,
+                dim_, places_);
   }
 
   Tensor spread(const Tensor& grad) const {

@@ -1,6 +1,6 @@
 """`torch.compile(backend="bten")`: Inductor, with bten's masks, scatters and fused message passing.
 
-torch finds this package through an entry point, and `bten._compiler_hook` imports it after
+torch finds this package through an entry point, and `bten._import_hooks` imports it after
 Inductor, so `import bten` does not pay for importing it.
 """
 

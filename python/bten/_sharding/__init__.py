@@ -1,0 +1,40 @@
+"""Lets `torch.ops.bten` take DTensors. `bten._import_hooks` imports this after DTensor itself.
+
+DTensor's public rules cannot describe an operator that returns nothing, or one whose indices have
+to be shifted on each process. So every kernel gets a handler, as a few of aten's do.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from bten._declarations import DECLARATIONS, Declaration, kernel_of
+
+from . import labels, rows, totals
+from .call import ShardedCall
+from .placing import run_by_labels
+
+# These are tried first, and return NotImplemented for a call that labels can describe.
+_SPECIAL: dict[str, Callable[[ShardedCall], Any]] = rows.HANDLERS | totals.HANDLERS
+
+
+def _handle(declared: Declaration, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    call, name = ShardedCall.of(op, args, kwargs), declared.name.partition(".")[0]
+    with torch.no_grad():
+        result = _SPECIAL[name](call) if name in _SPECIAL else NotImplemented
+        if result is NotImplemented:
+            return run_by_labels(call, labels.of(declared, call))
+        return result
+
+
+def _register() -> None:
+    for each in DECLARATIONS:
+        if each.batching:  # a composite reaches DTensor as the operators that it calls
+            for form in each.forms:
+                DTensor._op_dispatcher._custom_op_handlers[kernel_of(form)] = partial(_handle, each)
+
+
+_register()

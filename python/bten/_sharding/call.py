@@ -1,0 +1,100 @@
+"""A call of a bten operator on DTensors, with its arguments by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+from torch.utils._pytree import tree_map_only
+
+from bten._check.call import by_name, tensors_in
+
+_SUMMED = {torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32}
+
+
+@dataclass(frozen=True)
+class ShardedCall:
+    op: Any
+    arguments: dict[str, Any]  # with the defaults; the `input` of an operator that writes is `self`
+
+    @staticmethod
+    def of(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ShardedCall":
+        named = by_name(op, args, kwargs).items()
+        return ShardedCall(op, {"self" if name == "input" else name: each for name, each in named})
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments[name]
+
+    @property
+    def name(self) -> str:
+        return str(self.op._schema.name).replace("_write_", "")
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return tensors_in(self.arguments)
+
+    def has_tensor(self, name: str) -> bool:
+        return isinstance(self.arguments.get(name), Tensor)
+
+    @property
+    def mesh(self) -> DeviceMesh:
+        meshes = {each.device_mesh for each in self.tensors if isinstance(each, DTensor)}
+        if len(meshes) > 1:
+            raise RuntimeError(f"{self.name}: its DTensors lie on different meshes")
+        return meshes.pop()
+
+    @property
+    def written(self) -> list[str]:
+        pairs = zip(self.arguments, self.op._schema.arguments, strict=True)
+        return [name for name, each in pairs if each.alias_info and each.alias_info.is_write]
+
+    def run(self, /, **replaced: Any) -> Any:
+        values = (self.arguments | replaced).values()
+        pairs = list(zip(self.op._schema.arguments, values, strict=True))
+        positional = [value for each, value in pairs if not each.kwarg_only]
+        return self.op(
+            *positional, **{each.name: value for each, value in pairs if each.kwarg_only}
+        )
+
+    def check(self) -> Any:
+        """The Meta results. Raises for bad shapes, which may look right in the parts."""
+        return self.run(
+            **tree_map_only(
+                Tensor,
+                lambda each: torch.empty(each.shape, dtype=each.dtype, device="meta"),
+                self.arguments,
+            )
+        )
+
+    def local(self, tensor: Tensor, placements: list[Placement] | None = None) -> Tensor:
+        """This process's part of `tensor` once it is so placed, or by default the whole."""
+        if isinstance(tensor, DTensor):
+            whole: list[Placement] = [Replicate()] * tensor.device_mesh.ndim
+            if list(tensor.placements) == (placements or whole):
+                return tensor._local_tensor
+            return tensor.redistribute(placements=placements or whole)._local_tensor
+        if tensor.dim() > 0:
+            raise RuntimeError(
+                f"{self.name}: got both a DTensor and a plain tensor, which may differ between "
+                "processes. Make it a DTensor with distribute_tensor or DTensor.from_local."
+            )
+        return tensor
+
+    def distributed(self, local: Tensor, placements: list[Placement], sizes: list[int]) -> DTensor:
+        strides = local.new_empty(sizes, device="meta").stride()
+        return DTensor.from_local(
+            local.contiguous(), self.mesh, placements, shape=torch.Size(sizes), stride=strides
+        )
+
+
+def can_be_summed(*dtypes: torch.dtype) -> bool:
+    """Whether every back end of torch.distributed adds these."""
+    return _SUMMED.issuperset(dtypes)
+
+
+def sharded_dims(tensor: Tensor) -> list[int | None]:
+    """For each dimension of the mesh, that of `tensor` which it cuts into consecutive parts."""
+    placements = tensor.placements if isinstance(tensor, DTensor) else ()
+    return [each.dim if type(each) is Shard else None for each in placements]
