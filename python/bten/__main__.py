@@ -17,7 +17,7 @@ import bten
 from bten._audit.auditor import auditing
 from bten._audit.last_words import LastWords
 from bten._audit.publishing import Outlet, publish
-from bten._check import report
+from bten._check import contention, report
 from bten._check.measure import measure
 from bten._check.workloads import WORKLOADS
 from bten._compare.comparison import compared, print_comparison
@@ -83,7 +83,7 @@ def _check(options: argparse.Namespace) -> int:
     progress = track(
         selected, "Checking", console=Console(stderr=True), transient=True, auto_refresh=False
     )
-    rows, errors = [], []
+    rows, errors, share = [], [], contention.share_of_processors()
     for family, workload, dtype in progress:
         label = report.Label.of_workload(family, workload, dtype)
         try:
@@ -91,13 +91,20 @@ def _check(options: argparse.Namespace) -> int:
         except RuntimeError as error:
             errors.append(report.failure_as_dict(label, error))
 
+    share = min(share, contention.share_of_processors())
     if options.json:
         results = [report.row_as_dict(row) for row in rows]
         report.print_json(
-            environment=report.environment(), device=str(device), results=results, errors=errors
+            environment=report.environment(),
+            device=str(device),
+            results=results,
+            errors=errors,
+            share_of_processors=share,
         )
     else:
         report.print_rows(rows, errors, device)
+    if complaint := contention.complaint(share):
+        print(complaint, file=sys.stderr)
     return int(bool(errors) or any(row.measured.mismatch for row in rows))
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from bten import __main__ as command_line
-from bten._check import agreement, oracle
+from bten._check import agreement, contention, oracle
 from bten._check.call import Call
 from bten._check.workloads import WORKLOADS
 from harness import child
@@ -113,3 +113,22 @@ def test_the_comparison_notices_small_errors(call, error):
     want = oracle.expected(call)
     assert agreement.mismatch(call, want, want, "cpu") is None
     assert agreement.mismatch(call, error(want), want, "cpu")
+
+
+@pytest.mark.parametrize(("share", "warns"), [(0.45, True), (0.95, False)])
+def test_check_says_when_the_machine_is_busy(share, warns, monkeypatch, capsys):
+    monkeypatch.setattr(command_line, "_SECONDS_PER_ROW", 0)
+    monkeypatch.setattr(contention, "share_of_processors", lambda: share)
+    assert command_line.main(["check", "--op", "take", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["share_of_processors"] == share
+    assert ("too busy" in printed.err and "45%" in printed.err) == warns
+
+
+def test_four_threads_on_one_core_count_as_busy():
+    program = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import torch;"
+        "from bten._check import contention; torch.set_num_threads(4);"
+        "print(contention.complaint(contention.share_of_processors()))"
+    )
+    assert "too busy" in child.output_of("-c", program)
