@@ -1,57 +1,50 @@
-"""Time whole programs without bten and with it, in turns, and compare their results.
+"""Time whole programs without bten and with it, each side in its own process.
 
-The eager suites run as they are and under bten.enabled(). The compiled suite runs under plain
-Inductor and under backend="bten". Exits 1 if results disagree; a missed target is only reported.
+The first baseline is the program as it comes, and the second has malloc keep freed memory, so that
+it takes no page faults. The eager suites then run under bten.enable(), and the compiled one under
+backend="bten". Exits 1 if results disagree; a missed target is only reported.
 """
 
 import argparse
 import sys
-from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
-from rich import box
+import torch
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
-from tools.malloc import keep_freed_memory
 
-from bten._check import report
-
-from .program import Program, measure
+from .apart import before_forking, faults_and_growth, keeping_memory, race
+from .printing import print_rows
+from .program import Program, worst_error
 
 # Each is a module, imported only when asked for: some need the `bench` extra.
 EAGER_SUITES = ("graphs", "plain", "selecting", "dense", "language")
 SUITES = (*EAGER_SUITES, "quantising", "compiled")
 
 
-def _row(program: Program, budget: float) -> dict[str, Any]:
-    outcome = measure(program, budget)
-    return {
+def _row(program: Program, threads: int, options: argparse.Namespace) -> dict[str, Any]:
+    without, with_bten = program.without_bten, program.with_bten
+    if options.no_faults:
+        with_bten = keeping_memory(with_bten)
+    theirs, keeping, ours = race(
+        [without, keeping_memory(without), with_bten], threads, options.seconds
+    )
+    row = {
         "program": program.name,
         "workload": program.workload,
-        **asdict(outcome),
-        "agrees": outcome.error <= program.tolerance,
-        "speedup": outcome.speedup,
+        "agrees": worst_error(ours.results, theirs.results) <= program.tolerance,
+        "ms": ours.seconds * 1e3,
+        "speedup": ours.speedup_over(theirs),
+        "speedup_without_faults": ours.speedup_over(keeping),
         "target": program.target,
     }
-
-
-def _print_table(rows: list[dict[str, Any]]) -> None:
-    table = Table("program", "workload", "agrees", box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    for heading in ("without ms", "with ms", "speed-up", "target"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(
-            row["program"],
-            row["workload"],
-            "[green]yes[/]" if row["agrees"] else "[bold red]NO[/]",
-            f"{row['seconds_without'] * 1e3:.1f}",
-            f"{row['seconds_with'] * 1e3:.1f}",
-            f"[{'yellow' if row['speedup'] < row['target'] else 'bold'}]{row['speedup']:.2f}x[/]",
-            f"{row['target']:g}x",
+    if options.memory:
+        faults, peaks = zip(
+            *(faults_and_growth(side, threads) for side in (without, with_bten)), strict=True
         )
-    Console(highlight=False).print(table)
+        row |= {"faults": faults, "peak_mib": peaks}
+    return row
 
 
 def main() -> int:
@@ -62,13 +55,12 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="names within those suites")
     parser.add_argument("--seconds", type=float, default=3, help="of timing for each program")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument(
-        "--no-faults", action="store_true", help="have malloc keep freed memory, on both sides"
-    )
+    parser.add_argument("--no-faults", action="store_true", help="bten's side keeps memory too")
+    parser.add_argument("--memory", action="store_true", help="add both sides' faults and peaks")
     options = parser.parse_args()
-    if options.no_faults:
-        keep_freed_memory()
 
+    threads = torch.get_num_threads()
+    before_forking()
     modules = (import_module(f".{suite}", __package__) for suite in options.suites)
     programs = {program.name: program for module in modules for program in module.PROGRAMS}
     if unknown := [name for name in options.only or () if name not in programs]:
@@ -76,11 +68,8 @@ def main() -> int:
 
     names = options.only or list(programs)
     progress = track(names, "Timing", console=Console(stderr=True), auto_refresh=False)
-    rows = [_row(programs[name], options.seconds) for name in progress]
-    if options.json:
-        report.print_json(environment=report.environment(), results=rows)
-    else:
-        _print_table(rows)
+    rows = [_row(programs[name], threads, options) for name in progress]
+    print_rows(threads, options.json, results=rows)
     return int(not all(row["agrees"] for row in rows))
 
 

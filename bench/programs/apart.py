@@ -9,24 +9,52 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import torch
+from tools.malloc import keep_freed_memory
 from torch import Tensor
 
 import bten
 
-from .program import Step
+from .program import Side, Step
 
-_MIN_ROUNDS, _MIN_TURN_SECONDS = 3, 0.05
+_MIN_ROUNDS, _MIN_TURN_SECONDS = 5, 0.05
 
-Setup = Sequence[Callable[[], object]]  # what a side calls before it builds its program
+
+@dataclass(frozen=True)
+class Ratio:
+    """Of two sides' times in the same round: the median over the rounds, and the quartiles."""
+
+    median: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        digits = 0 if self.low >= 10 else 1 if self.low >= 2 else 2
+        return f"{self.median:.{digits}f}x ({self.low:.{digits}f}-{self.high:.{digits}f})"
+
+
+@dataclass(frozen=True)
+class Run:
+    results: Sequence[Tensor]  # of the first step
+    rounds: Sequence[float]  # the seconds of a step in each
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.rounds)
+
+    def speedup_over(self, other: "Run") -> Ratio:
+        ratios = [theirs / ours for theirs, ours in zip(other.rounds, self.rounds, strict=True)]
+        low, median, high = statistics.quantiles(ratios, method="inclusive")
+        return Ratio(median, low, high)
 
 
 def _results(step: Step) -> Sequence[Tensor]:
-    return step()
+    return [each.detach().to_dense() for each in step()]
 
 
 def _seconds(step: Step) -> float:
@@ -43,44 +71,38 @@ def _peak_mib() -> float:
     return int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def _growth_mib(step: Step) -> float:
-    """Over two steps, so that what the first one keeps is counted."""
+def _faults_and_growth(step: Step) -> tuple[float, float]:
+    first_steps, later_steps = 2, 3
     ctypes.CDLL(None).malloc_trim(0)
     bten.empty_cache()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _peak_mib()
-    step()
-    step()
-    return _peak_mib() - before
+    at_first = _peak_mib()
+
+    def faults_after(steps: int) -> int:
+        for _ in range(steps):
+            step()
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+    before = faults_after(first_steps)
+    return (faults_after(later_steps) - before) / later_steps, _peak_mib() - at_first
 
 
-def _faults_and_growth(step: Step) -> tuple[float, float]:
-    later_steps = 3
-    growth = _growth_mib(step)
-    at_first = _peak_mib() - growth
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    for _ in range(later_steps):
-        step()
-    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-    return faults / later_steps, _peak_mib() - at_first
-
-
-def _serve(connection: Connection, build: Callable[[], Step], setup: Setup, threads: int) -> None:
+def _serve(connection: Connection, side: Side, threads: int) -> None:
     torch.set_num_threads(threads)
-    for prepare in setup:
+    for prepare in side.setup:
         prepare()
     torch.manual_seed(0)
-    step = build()
+    step = side.build()
     while True:
         connection.send_bytes(pickle.dumps(connection.recv()(step)))
 
 
 @contextmanager
-def _worker(build: Callable[[], Step], setup: Setup, threads: int) -> Iterator[Callable[..., Any]]:
+def _worker(side: Side, threads: int) -> Iterator[Callable[..., Any]]:
     """Yield a function that has the worker apply its argument to the program's step."""
     ours, theirs = multiprocessing.Pipe()
     context = multiprocessing.get_context("fork")
-    process = context.Process(target=_serve, args=(theirs, build, setup, threads))
+    process = context.Process(target=_serve, args=(theirs, side, threads))
     process.start()
     theirs.close()
 
@@ -95,31 +117,31 @@ def _worker(build: Callable[[], Step], setup: Setup, threads: int) -> Iterator[C
         process.join()
 
 
-def race(
-    sides: Iterable[tuple[Callable[[], Step], Setup]], threads: int, budget: float
-) -> tuple[list[Sequence[Tensor]], list[float]]:
-    """Return each side's first results, and its median seconds over later steps taken in turns.
+def before_forking() -> None:
+    """Call this first. It returns with one thread, since OpenMP's do not survive a fork."""
+    torch.set_num_threads(1)
+    # An optimizer's first step imports much of torch, which each worker would do again.
+    torch.optim.Adam([torch.zeros(1)]).step()
 
-    The workers are forked, so the caller must not have started torch's threads.
-    """
+
+def race(sides: Iterable[Side], threads: int, budget: float) -> list[Run]:
+    """The sides take turns, so that all meet the same noise."""
     with ExitStack() as stack:
-        workers = [stack.enter_context(_worker(*side, threads)) for side in sides]
+        workers = [stack.enter_context(_worker(side, threads)) for side in sides]
         results = [ask(_results) for ask in workers]
         rounds: list[list[float]] = []
         deadline = time.perf_counter() + budget
         while len(rounds) < _MIN_ROUNDS or time.perf_counter() < deadline:
             rounds.append([ask(_seconds) for ask in workers])
-    return results, [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [Run(*each) for each in zip(results, zip(*rounds, strict=True), strict=True)]
 
 
-def peak_growth(build: Callable[[], Step], setup: Setup, threads: int) -> float:
-    """Return how many MiB the program's steps add to the resident memory of its model and data."""
-    with _worker(build, setup, threads) as ask:
-        return float(ask(_growth_mib))
-
-
-def faults_and_growth(build: Callable[[], Step], setup: Setup, threads: int) -> tuple[float, float]:
-    """Return the page faults of a step after the second, and the MiB that five steps add."""
-    with _worker(build, setup, threads) as ask:
+def faults_and_growth(side: Side, threads: int) -> tuple[float, float]:
+    """The page faults of a step after the second, and the MiB that five steps add to the peak."""
+    with _worker(side, threads) as ask:
         faults, growth = ask(_faults_and_growth)
     return faults, growth
+
+
+def keeping_memory(side: Side) -> Side:
+    return Side(side.build, [keep_freed_memory, *side.setup])

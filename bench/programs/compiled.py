@@ -88,7 +88,7 @@ def compiled_sage(backend: str | None) -> Step:
 
 
 def _over_drop_in(build: Callable[[str | None], Step], target: float) -> Program:
-    sides = Side(lambda: build(None), bten.enabled), Side(lambda: build("bten"), bten.enabled)
+    sides = Side(lambda: build(None), [bten.enable]), Side(lambda: build("bten"), [bten.enable])
     return Program(build.__name__, "train 2 layers, over the eager drop-in", *sides, target, 1e-4)
 
 

@@ -1,34 +1,31 @@
-"""Time gather_reduce and gather_dot on a repeated graph beside aten, and their growth with size.
+"""Time gather_reduce and gather_dot on a repeated graph beside peers, and their growth with size.
 
 Every side has a process of its own, in which malloc keeps freed memory. aten's formula is the
-faster of its spellings. Exits 1 if results disagree; a missed target is only reported.
+faster of its spellings, and the CSR matrices are built beforehand. SciPy has one thread. Exits
+1 if results disagree.
 """
 
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import scipy.sparse
 import torch
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from tools.malloc import keep_freed_memory
 from torch import Tensor
 
 import bten
-from bten._check import report
 
-from .apart import peak_growth, race
+from .apart import Run, before_forking, faults_and_growth, keeping_memory, race
 from .data import popular_ids
-from .program import Step, relative_error
+from .printing import print_rows
+from .program import Side, Step, worst_error
 
 _TOLERANCE = 1e-5
 _WIDE = 32  # from this many features on, the higher targets hold
-_CSR_TARGET = 1.2
 _GROWTH_FEATURES, _GROWTH_EDGES_PER_NODE = 32, 20
 
 
@@ -75,6 +72,14 @@ def _sum_by_csr(index_type: torch.dtype, size: Size) -> Step:
     return lambda: [matrix @ x]
 
 
+def _sum_by_scipy(size: Size) -> Step:
+    x, src, dst, weight = (each.numpy() for each in size.draw())
+    matrix = scipy.sparse.csr_array(
+        (weight, (dst.astype("int32"), src.astype("int32"))), (len(x), len(x))
+    )
+    return lambda: [torch.from_numpy(matrix @ x)]
+
+
 def _fused_dots(size: Size) -> Step:
     x, src, dst, _ = size.draw()
     return lambda: [bten.gather_dot(x, src, x, dst)]
@@ -86,24 +91,28 @@ def _dots_by_formula(size: Size) -> Step:
 
 
 def _row(size: Size, threads: int, budget: float) -> dict[str, Any]:
-    def timed(*builds: Callable[[Size], Step]) -> tuple[float, list[float]]:
-        sides = [(partial(build, size), [keep_freed_memory]) for build in builds]
-        ((got,), *others), times = race(sides, threads, budget)
-        return max(relative_error(got, want) for (want,) in others), times
+    def timed(*builds: Callable[[Size], Step]) -> list[Run]:
+        return race([keeping_memory(Side(partial(each, size))) for each in builds], threads, budget)
+
+    def fastest(runs: list[Run]) -> Run:
+        return min(runs, key=lambda run: run.seconds)
 
     csr_sums = [partial(_sum_by_csr, index_type) for index_type in (torch.int32, torch.int64)]
-    sum_error, (ours, *theirs) = timed(
-        _fused_sum, _sum_by_index_add, _sum_by_scatter_add, *csr_sums
+    ours, *theirs = timed(
+        _fused_sum, _sum_by_index_add, _sum_by_scatter_add, *csr_sums, _sum_by_scipy
     )
-    dot_error, (our_dots, their_dots) = timed(_fused_dots, _dots_by_formula)
-    is_wide = size.features >= _WIDE
-    return asdict(size) | {
-        "agrees": max(sum_error, dot_error) <= _TOLERANCE,
-        "reduce_seconds": ours,
-        "over_formula": {"speedup": min(theirs[:2]) / ours, "target": 8 if is_wide else 3},
-        "over_csr": {"speedup": min(theirs[2:]) / ours, "target": _CSR_TARGET},
-        "dot_seconds": our_dots,
-        "dot_over_formula": {"speedup": their_dots / our_dots, "target": 10 if is_wide else 4},
+    our_dots, their_dots = timed(_fused_dots, _dots_by_formula)
+    pairs = [*((ours, each) for each in theirs), (our_dots, their_dots)]
+    return {
+        "features": size.features,
+        "agrees": all(worst_error(a.results, b.results) <= _TOLERANCE for a, b in pairs),
+        "reduce_ms": ours.seconds * 1e3,
+        "over_formula": ours.speedup_over(fastest(theirs[:2])),
+        "over_csr": ours.speedup_over(fastest(theirs[2:4])),
+        "over_scipy": ours.speedup_over(theirs[4]),
+        "dot_ms": our_dots.seconds * 1e3,
+        "dot_over_formula": our_dots.speedup_over(their_dots),
+        "targets": (8, 10) if size.features >= _WIDE else (3, 4),  # over the two formulas
     }
 
 
@@ -116,48 +125,13 @@ def _layer(size: Size) -> Step:
 
 def _growth(edges: int, threads: int, budget: float) -> dict[str, float]:
     build = partial(_layer, Size(edges // _GROWTH_EDGES_PER_NODE, edges, _GROWTH_FEATURES))
-    _, (seconds,) = race([(build, [keep_freed_memory])], threads, budget)
-    peak_bytes = peak_growth(build, [], threads) * 2**20
+    seconds = race([keeping_memory(Side(build))], threads, budget)[0].seconds
+    peak_bytes = faults_and_growth(Side(build), threads)[1] * 2**20
     return {
         "edges": edges,
         "ns_per_edge": seconds * 1e9 / edges,
         "bytes_per_edge": peak_bytes / edges,
     }
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right")
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
-def _ratio(speedup: float, target: float) -> str:
-    return f"[{'yellow' if speedup < target else 'bold'}]{speedup:.2f}x[/] of {target:g}"
-
-
-def _print(rows: list[dict[str, Any]], growth: list[dict[str, float]]) -> None:
-    console = Console(highlight=False)
-    headings = "features", "agrees", "reduce ms", "formula", "CSR mm", "dot ms", "formula"
-    cells = [
-        (
-            str(row["features"]),
-            "[green]yes[/]" if row["agrees"] else "[bold red]NO[/]",
-            f"{row['reduce_seconds'] * 1e3:.2f}",
-            _ratio(**row["over_formula"]),
-            _ratio(**row["over_csr"]),
-            f"{row['dot_seconds'] * 1e3:.2f}",
-            _ratio(**row["dot_over_formula"]),
-        )
-        for row in rows
-    ]
-    if rows:
-        console.print(_table(headings, cells))
-    if growth:
-        figures = [[f"{value:,.0f}" for value in row.values()] for row in growth]
-        console.print(_table(("edges", "ns an edge", "peak bytes an edge"), figures))
 
 
 def main() -> int:
@@ -173,15 +147,11 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     options = parser.parse_args()
 
-    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    before_forking()
     sizes = [Size(options.nodes, options.edges, features) for features in options.features]
     rows = [_row(size, options.threads, options.seconds) for size in sizes]
     growth = [_growth(edges, options.threads, options.seconds) for edges in options.growth]
-    if options.json:
-        torch.set_num_threads(options.threads)
-        report.print_json(environment=report.environment(), results=rows, growth=growth)
-    else:
-        _print(rows, growth)
+    print_rows(options.threads, options.json, results=rows, growth=growth)
     return int(not all(row["agrees"] for row in rows))
 
 

@@ -1,26 +1,22 @@
 """Time training steps of graph networks on aten and with bten.pyg, and compare their memory.
 
-aten's time is the better of two: with malloc as it comes, and with malloc keeping freed memory, as
-it does on bten's sides. Exits 1 if results disagree; a missed target is only reported.
+Each side has a process of its own. The second baseline has malloc keep freed memory, and the third
+also hands the layers a prebuilt sparse matrix, where they take one. Exits 1 if results disagree; a
+missed target is only reported.
 """
 
 import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import torch
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from tools.malloc import keep_freed_memory
-
 import bten
-from bten._check import report
 
 from . import graphs
-from .apart import peak_growth, race
-from .program import Step, relative_error
+from .apart import before_forking, faults_and_growth, keeping_memory, race
+from .printing import print_rows
+from .program import Side, Step, worst_error
 
 _TOLERANCE = 1e-3  # a sum that rounds otherwise can tip a ReLU or a maximum
 _TARGETS: dict[Callable[[], Step], float] = {
@@ -32,57 +28,30 @@ _TARGETS: dict[Callable[[], Step], float] = {
     graphs.gin: 1.6,
 }
 _MEMORY_TARGET = 1 / 3
-_SIDES: dict[str, list[Callable[[], object]]] = {
-    "aten": [],
-    "aten_keeping_memory": [keep_freed_memory],
-    "pyg_alone": [keep_freed_memory, bten.pyg.enable],
-    "bten": [keep_freed_memory, bten.enable, bten.pyg.enable],
-}
+_TAKE_A_MATRIX = (graphs.gcn, graphs.graphsage, graphs.graphsage_max)
+_BOTH = [bten.enable, bten.pyg.enable]
 
 
-def _row(build: Callable[[], Step], threads: int, budget: float) -> dict[str, Any]:
-    (wanted, *others), times = race([(build, side) for side in _SIDES.values()], threads, budget)
-    error = max(relative_error(*pair) for got in others for pair in zip(got, wanted, strict=True))
-    seconds = dict(zip(_SIDES, times, strict=True))
-    best_of_aten = min(seconds["aten"], seconds["aten_keeping_memory"])
+def _row(build: Callable[..., Step], threads: int, budget: float) -> dict[str, Any]:
+    sides = [Side(build, _BOTH), Side(build), keeping_memory(Side(build))]
+    if build in _TAKE_A_MATRIX:
+        sides.append(keeping_memory(Side(partial(build, as_matrix=True))))
+    ours, theirs, keeping, *sparse = race(sides, threads, budget)
     return {
         "program": build.__name__,
-        "error": error,
-        "agrees": error <= _TOLERANCE,
-        "seconds": seconds,
-        "speedup_of_pyg_alone": best_of_aten / seconds["pyg_alone"],
-        "speedup": best_of_aten / seconds["bten"],
+        "agrees": worst_error(ours.results, theirs.results) <= _TOLERANCE,
+        "ms": ours.seconds * 1e3,
+        "speedup": ours.speedup_over(theirs),
+        "speedup_without_faults": ours.speedup_over(keeping),
+        "over_sparse_matrix": ours.speedup_over(sparse[0]) if sparse else None,
         "target": _TARGETS[build],
     }
 
 
 def _memory(threads: int) -> dict[str, float]:
-    aten = peak_growth(graphs.gcn_of_20_edges_a_node, [], threads)
-    fused = peak_growth(graphs.gcn_of_20_edges_a_node, [bten.enable, bten.pyg.enable], threads)
+    build = graphs.gcn_of_20_edges_a_node
+    aten, fused = (faults_and_growth(Side(build, each), threads)[1] for each in ([], _BOTH))
     return {"aten_mib": aten, "bten_mib": fused, "share": fused / aten, "target": _MEMORY_TARGET}
-
-
-def _print(rows: list[dict[str, Any]], memory: dict[str, float] | None) -> None:
-    table = Table("program", "agrees", box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    for heading in ("aten ms", "keeping", "pyg alone", "bten ms", "alone", "speed-up", "target"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(
-            row["program"],
-            "[green]yes[/]" if row["agrees"] else "[bold red]NO[/]",
-            *(f"{seconds * 1e3:.1f}" for seconds in row["seconds"].values()),
-            f"{row['speedup_of_pyg_alone']:.2f}x",
-            f"[{'yellow' if row['speedup'] < row['target'] else 'bold'}]{row['speedup']:.2f}x[/]",
-            f"{row['target']:g}x",
-        )
-    console = Console(highlight=False)
-    if rows:
-        console.print(table)
-    if memory:
-        console.print(
-            "Peak memory of a GCN step at 20 edges a node: {aten_mib:.0f} MiB on aten, "
-            "{bten_mib:.0f} MiB on bten, or {share:.0%} (target {target:.0%}).".format(**memory)
-        )
 
 
 def main() -> int:
@@ -94,17 +63,11 @@ def main() -> int:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     options = parser.parse_args()
 
-    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
-    # An optimizer's first step imports much of torch, which each worker would do again.
-    torch.optim.Adam([torch.zeros(1)]).step()
-    memory = _memory(options.threads) if "memory" in options.only else None
+    before_forking()
+    memory = [_memory(options.threads)] if "memory" in options.only else []
     chosen = [build for build in _TARGETS if build.__name__ in options.only]
     rows = [_row(build, options.threads, options.seconds) for build in chosen]
-    if options.json:
-        torch.set_num_threads(options.threads)
-        report.print_json(environment=report.environment(), results=rows, memory=memory)
-    else:
-        _print(rows, memory)
+    print_rows(options.threads, options.json, results=rows, memory=memory)
     return int(not all(row["agrees"] for row in rows))
 
 

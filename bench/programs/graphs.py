@@ -56,8 +56,12 @@ def link_prediction() -> Step:
     return training(model, torch.optim.Adam(model.parameters(), lr=0.01), loss)
 
 
-def _node_classification(model: Any, size: tuple[int, int] = SMALL) -> Step:
+def _node_classification(
+    model: Any, size: tuple[int, int] = SMALL, as_matrix: bool = False
+) -> Step:
     x, edge_index = _graph(*size)
+    if as_matrix:  # the graph is undirected, so this is its own transpose
+        edge_index = utils.to_torch_csr_tensor(edge_index, size=len(x))
     labels, is_training = torch.randint(CLASSES, (len(x),)), torch.rand(len(x)) < 0.5
     return training(
         model,
@@ -66,17 +70,21 @@ def _node_classification(model: Any, size: tuple[int, int] = SMALL) -> Step:
     )
 
 
-def gcn() -> Step:
-    return _node_classification(gnn.GCN(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5))
+def gcn(as_matrix: bool = False) -> Step:
+    return _node_classification(
+        gnn.GCN(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5), SMALL, as_matrix
+    )
 
 
-def graphsage() -> Step:
-    return _node_classification(gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5))
+def graphsage(as_matrix: bool = False) -> Step:
+    return _node_classification(
+        gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5), SMALL, as_matrix
+    )
 
 
-def graphsage_max() -> Step:
+def graphsage_max(as_matrix: bool = False) -> Step:
     model = gnn.GraphSAGE(FEATURES, HIDDEN, 2, CLASSES, dropout=0.5, aggr="max")
-    return _node_classification(model)
+    return _node_classification(model, SMALL, as_matrix)
 
 
 def gat() -> Step:

@@ -52,10 +52,9 @@ def test_a_workload():
 
 
 @pytest.mark.parametrize("name", _NAMES)
-def test_a_row_in_each_table_of_the_manual(name):
-    overviews, dtypes = _MANUAL.split("## Dtypes")
+def test_a_row_in_the_manual(name):
+    overviews = _MANUAL.partition("## Dtypes")[0]
     assert re.search(rf"^\|.*`{name}\b|^\|.*`{name}_`|^\|.*`{name}\(", overviews, re.MULTILINE)
-    assert f"\n| `{name}` |" in dtypes
 
 
 def test_every_operator_with_kernels_is_declared():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from programs.program import drop_in, measure, relative_error
+from programs.program import relative_error
 
 from harness.child import output_of
 
@@ -26,13 +26,24 @@ def test_relative_error(got, want, error):
     assert relative_error(torch.tensor(got), torch.tensor(want)) == pytest.approx(error)
 
 
-def test_only_one_side_runs_on_bten():
-    def count():
-        """aten stops counting at 256; bten reaches 512."""
-        ids, ones = torch.zeros(512, dtype=torch.long), torch.ones(512, dtype=torch.bfloat16)
-        return lambda: [ones.new_zeros(1).index_put([ids], ones, accumulate=True)]
+_COUNTING = """
+import torch
+from bench.programs.apart import race
+from bench.programs.program import drop_in
 
-    assert measure(drop_in(count, "", target=1), budget=0).error == 1
+def count():
+    ids, ones = torch.zeros(512, dtype=torch.long), torch.ones(512, dtype=torch.bfloat16)
+    return lambda: [ones.new_zeros(1).index_put([ids], ones, accumulate=True)]
+
+program = drop_in(count, "", target=1)
+print(*(int(run.results[0]) for run in race([program.without_bten, program.with_bten], 1, 0)))
+"""
+
+
+def test_only_one_side_runs_on_bten(monkeypatch):
+    """aten stops counting at 256."""
+    monkeypatch.chdir(Path(__file__).parents[2])
+    assert output_of("-c", _COUNTING).split() == ["256", "512"]
 
 
 def test_prints_json(monkeypatch):
@@ -47,7 +58,7 @@ def test_graph_training_compares_sides_that_run_apart(monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     arguments = "-m bench.programs.graph_training --only gin --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
-    assert (row["program"], row["agrees"], len(row["seconds"])) == ("gin", True, 4)
+    assert (row["program"], row["agrees"], row["over_sparse_matrix"]) == ("gin", True, None)
 
 
 @pytest.mark.full
