@@ -47,7 +47,7 @@ build_apart = mkdir -p $(1)/lib && BTEN_CUDA=0 BTEN_BUILD=$(1) $(2) setup.py --q
 CLANG ?= clang++
 test-clang: $(ENVIRONMENT)
 	$(call build_apart,build/clang,CXX=$(CLANG) $(PYTHON))
-	PYTHONPATH= $(PYTEST) --dist worksteal -o pythonpath="build/clang/lib bench" $(ARGS)
+	PYTHONPATH=$(CURDIR)/build/clang/lib $(PYTEST) --dist worksteal -o pythonpath=bench $(ARGS)
 
 # The Arm build runs under qemu-user, and is compared with the usual one. See docs/testing.md.
 ARM_PYTHON := build/arm/python

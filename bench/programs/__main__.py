@@ -25,8 +25,6 @@ SUITES = (*EAGER_SUITES, "quantising", "compiled")
 
 def _row(program: Program, threads: int, options: argparse.Namespace) -> dict[str, Any]:
     without, with_bten = program.without_bten, program.with_bten
-    if options.no_faults:
-        with_bten = keeping_memory(with_bten)
     theirs, keeping, ours = race(
         [without, keeping_memory(without), with_bten], threads, options.seconds
     )
@@ -55,7 +53,6 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="PROGRAM", help="names within those suites")
     parser.add_argument("--seconds", type=float, default=3, help="of timing for each program")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument("--no-faults", action="store_true", help="bten's side keeps memory too")
     parser.add_argument("--memory", action="store_true", help="add both sides' faults and peaks")
     options = parser.parse_args()
 

@@ -1,5 +1,6 @@
 """Graph learning with torch_geometric."""
 
+import warnings
 from itertools import cycle
 from typing import Any
 
@@ -61,6 +62,7 @@ def _node_classification(
 ) -> Step:
     x, edge_index = _graph(*size)
     if as_matrix:  # the graph is undirected, so this is its own transpose
+        warnings.filterwarnings("ignore", "Sparse")  # that they are in beta, and unchecked
         edge_index = utils.to_torch_csr_tensor(edge_index, size=len(x))
     labels, is_training = torch.randint(CLASSES, (len(x),)), torch.rand(len(x)) < 0.5
     return training(

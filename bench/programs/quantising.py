@@ -43,7 +43,7 @@ def _fused(block: tuple[int, int]) -> Step:
 
 def _program(name: str, block: tuple[int, int], compiles: bool) -> Program:
     prepare = partial(torch.compile, dynamic=False) if compiles else lambda function: function
-    sides = Side(partial(_formula, block, prepare)), Side(partial(_fused, block))
+    sides = Side(partial(_formula, block, prepare)), Side(partial(_fused, block), [bten.enable])
     peer, target = ("inductor", 1.3) if compiles else ("eager", 8)
     # Inductor may multiply by a reciprocal, which moves an element across a rounding.
     tolerance = 1e-2 if compiles else 0

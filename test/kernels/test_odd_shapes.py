@@ -243,3 +243,20 @@ def test_wide_rows_of_which_few_are_reached(reduce, entries):
     want = table.scatter_reduce(0, index, source, reduce)
     assert_same(bten.scatter_reduce(table, 0, index, source, reduce), want)
     assert_same(bten.scatter_reduce_(table, 0, index, source, reduce), want)
+
+
+@_each(torch.int8, torch.bfloat16, torch.float32, torch.int64)
+@pytest.mark.parametrize("reduce", ["amin", "prod"])
+@pytest.mark.parametrize("width", [5, 70, 1100])
+def test_rows_with_gaps_are_combined_like_those_without(dtype, reduce, width):
+    m = Operands(dtype)
+    table, index = m.data(100, width, 2), m.index(100, 9, negative=False)
+    for target in (table[..., 0], table[..., 1].contiguous()):
+        for source in (m.data(9, 1).expand(9, width), m.data(9, width, 3)[..., 2]):
+            want = bten.index_reduce(target.contiguous(), 0, index, source.contiguous(), reduce)
+            assert_same(bten.index_reduce_(target, 0, index, source, reduce), want)
+
+
+def test_a_broadcast_over_two_short_dimensions():
+    x, y = _whole(torch.int64, 9000, 7, 7, below=99), _whole(torch.int64, 9000, 1, 7, below=50)
+    assert_same(bten.sub(x, y), x - y)

@@ -168,3 +168,12 @@ def test_rows_longer_than_a_tile_of_the_gpus_kernels(kind, device):
     keys = KEYS[kind](3 * 2100).reshape(3, -1)
     _assert_sorts(keys, [1])
     assert np.array_equal(bten.topk(torch.from_numpy(keys), 9).indices, _falling_order(keys)[:, :9])
+
+
+@pytest.mark.parametrize("later", [50, 6000, 40_000])
+def test_unique_of_keys_that_are_few_only_at_first(later):
+    keys = torch.cat([torch.arange(9000) % 7, torch.arange(1_200_000) % later]) * 2**40
+    for got, want in zip(
+        bten.unique(keys, return_counts=True), keys.unique(return_counts=True), strict=True
+    ):
+        assert torch.equal(got, want)

@@ -87,16 +87,40 @@ struct RowCombiner {
 };
 
 template <class Combiner>
-void combine_row(const RowCombiner& row, char* to, const char* from) {
-  const Combiner combiner(row.ordering);
-  const int64_t bytes = row.run_bytes;
-  if (bytes == 0) {
-    return for_each_iteration(*row.row, 0, row.row->count(),
-                              [&](auto at) BTEN_LAMBDA { combiner(to + at[0], from + at[1]); });
-  }
+BTEN_INLINE void combine_run(const Combiner& combiner, char* to, const char* from, int64_t bytes) {
   int64_t i = 0;
   for (; i + kVectorBytes <= bytes; i += kVectorBytes) combiner.vector(to + i, from + i);
   for (; i < bytes; i += Combiner::kBytes) combiner(to + i, from + i);
+}
+
+// Elements that lie apart are brought together first, if they fill a vector.
+template <class Combiner>
+void combine_apart(const Combiner& combiner, char* to, const char* from, Loop<2>::Offsets step,
+                   int64_t count) {
+  constexpr int64_t kWidth = Combiner::kBytes, kTogether = 1024 / kWidth;
+  const auto move = [](char* out, int64_t out_step, const char* in, int64_t in_step, int64_t n) {
+    for (int64_t i = 0; i < n; ++i) std::memcpy(out + i * out_step, in + i * in_step, kWidth);
+  };
+  while (kWidth <= 4 && step[0] != 0 && count * kWidth >= kVectorBytes) {
+    alignas(kCacheLine) char olds[kTogether * kWidth], news[kTogether * kWidth];
+    const int64_t n = std::min(count & -(kVectorBytes / kWidth), kTogether);
+    const bool is_in_place = step[0] == kWidth;
+    if (!is_in_place) move(olds, kWidth, to, step[0], n);
+    move(news, kWidth, from, step[1], n);
+    combine_run(combiner, is_in_place ? to : olds, news, n * kWidth);
+    if (!is_in_place) move(to, step[0], olds, kWidth, n);
+    to += n * step[0], from += n * step[1], count -= n;
+  }
+  for (; count > 0; --count, to += step[0], from += step[1]) combiner(to, from);
+}
+
+template <class Combiner>
+void combine_row(const RowCombiner& row, char* to, const char* from) {
+  const Combiner combiner(row.ordering);
+  if (row.run_bytes != 0) return combine_run(combiner, to, from, row.run_bytes);
+  for_each_run(*row.row, 0, row.row->count(), [&](auto at, int64_t, int64_t length) {
+    combine_apart(combiner, to + at[0], from + at[1], row.row->stride[0], length);
+  });
 }
 
 void combine_rows(const IndexPlan& plan, RowCombiner combiner, Context& context) {

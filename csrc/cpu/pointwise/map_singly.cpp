@@ -71,7 +71,11 @@ bool gains_nothing_from_staging(const MapPlan& plan) {
   const int64_t width = width_of(plan.dtype), step = std::max(loop.stride[0][1], loop.stride[0][2]);
   const bool steps_output = loop.stride[0][0] > width_of(plan.out_dtype);
   if (loop.size[0] < kLongRun && width < 8) return false;
-  if (!steps_output && step <= width) return false;
+  if (!steps_output && step <= width) {
+    // Tiles of so small a plane would each take a little of every line.
+    return width == 8 && loop.rank > 2 && loop.size[0] >= kLongRun &&
+           loop.size[0] * loop.size[1] < kTinyPlane;
+  }
   const Tiling<1 + kMostInputs> tiling(loop);
   if (!tiling.is_crossed) {
     return loop.size[0] >= kLongRun &&

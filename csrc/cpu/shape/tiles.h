@@ -5,6 +5,9 @@
 
 namespace bten::cpu::BTEN_ISA {
 
+// With fewer elements than this in its first two dimensions, a tile takes the longest for its rows.
+inline constexpr int64_t kTinyPlane = 64;
+
 // Dimension 0 of `loop` gives a tile's columns and dimension 1 its rows. Operand 0 is the output.
 template <int N>
 class Tiling {
@@ -81,7 +84,6 @@ class Tiling {
   }
 
   void choose_rows() {
-    constexpr int64_t kTinyPlane = 64;
     int best = 1;
     for (int k = 1; k < N && !is_crossed; ++k) {
       int64_t smallest = std::abs(loop.stride[0][k]);

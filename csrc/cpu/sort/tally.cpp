@@ -186,13 +186,29 @@ void tally_in_table(const UniquePlan& plan, const KeyCodec& codec, const KeyRang
   });
 }
 
-bool tally_by_hashing(const UniquePlan& plan, const KeyCodec& codec, Context& context) {
-  constexpr int kMostBits = 16, kFewestBits = 8;
+namespace {
+
+// Whether the first elements take only a few values.
+bool starts_with_few_keys(const UniquePlan& plan, const KeyCodec& codec) {
+  constexpr int kBits = 10;
+  KeyCounts::Slot slots[1 << kBits] = {};
+  KeyBuffer<int64_t> keys;
+  const int64_t count = std::min(kKeyBlock, plan.rows);
+  codec.encode(plan.in, count, keys.at);
+  return KeyCounts(slots, kBits)
+      .add(
+          count, [&](int64_t k) BTEN_LAMBDA { return keys.at[k]; },
+          [](int64_t) BTEN_LAMBDA { return 1; });
+}
+
+bool tally_in_hash_tables(const UniquePlan& plan, const KeyCodec& codec, int most_bits,
+                          Context& context) {
+  constexpr int kFewestBits = 8;
   constexpr int64_t kLongestCluster = 256;
   const int64_t rows = plan.rows;
   const int threads = threads_for(rows * kTallyCost / 4, kMostSortingThreads);
   const int bits = std::min(
-      static_cast<int>(std::bit_width(static_cast<uint64_t>(rows / threads))) - 3, kMostBits);
+      static_cast<int>(std::bit_width(static_cast<uint64_t>(rows / threads))) - 3, most_bits);
   if (bits < kFewestBits) return false;
   auto* slots = context.scratch_array<KeyCounts::Slot>(int64_t{threads} << bits);
   KeyCounts all(slots, bits);
@@ -245,6 +261,15 @@ bool tally_by_hashing(const UniquePlan& plan, const KeyCodec& codec, Context& co
     return all.slot_for(key, steps).count - 1;
   });
   return true;
+}
+
+}  // namespace
+
+bool tally_by_hashing(const UniquePlan& plan, const KeyCodec& codec, Context& context) {
+  constexpr int kSmall = 14, kLarge = 16;  // in bits
+  const bool tries_small = plan.rows >> (kSmall + 3) > 0 && starts_with_few_keys(plan, codec);
+  return (tries_small && tally_in_hash_tables(plan, codec, kSmall, context)) ||
+         tally_in_hash_tables(plan, codec, kLarge, context);
 }
 
 }  // namespace bten::cpu::BTEN_ISA
