@@ -163,7 +163,7 @@ class AnnouncedBuild(BuildExtension):
                 f"Building bten for torch {torch.__version__}, which takes minutes the first time."
             )
             print(f"  CPU kernels: {', '.join(INSTRUCTION_SETS)}")
-            skipping = ". BTEN_CUDA=0 skips them, and halves the time."
+            skipping = ". BTEN_CUDA=0 skips them."
             print(f"  CUDA kernels: {GPUS + skipping if GPUS else 'none'}", flush=True)
         super().build_extension(extension)
 

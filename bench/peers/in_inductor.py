@@ -1,6 +1,7 @@
 """aten's call, compiled by Inductor. The points of a sweep share code with dynamic shapes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -26,5 +27,6 @@ def _compiled_for(series: str, dynamic: bool) -> Callable[..., Any]:
 def spellings(call: Call, case: Case) -> Spellings:
     if call.name.startswith(("empty", "_amp")):
         return  # there is no loop to generate
-    compiled, aten = _compiled_for(case.series, case.axis is not None), call.on_aten()
+    compiled = _compiled_for(case.series, case.axis is not None)
+    aten = replace(call, result=None).on_aten()
     yield "compiled", lambda: compiled(aten.func, aten.args, aten.keywords)

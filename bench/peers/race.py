@@ -50,7 +50,7 @@ def _gives(run: Run, call: Call, want: Tensor) -> bool:
 
 
 def _peers(case: Case, call: Call, chosen: Collection[str]) -> Iterator[tuple[str, str, Run]]:
-    has_values = not call.name.startswith(("empty", "_amp"))
+    has_values = not call.name.startswith(("empty", "_amp", "argsort"))
     for peer in chosen:
         own = call.with_own_target()
         for spelling, run in _spellings(peer, own, case):

@@ -260,3 +260,12 @@ def test_rows_with_gaps_are_combined_like_those_without(dtype, reduce, width):
 def test_a_broadcast_over_two_short_dimensions():
     x, y = _whole(torch.int64, 9000, 7, 7, below=99), _whole(torch.int64, 9000, 1, 7, below=50)
     assert_same(bten.sub(x, y), x - y)
+
+
+@_each(torch.uint8, torch.bfloat16, torch.float32, torch.complex64)
+@pytest.mark.parametrize("shape", [(700, 9, 32), (300, 30, 17), (5, 3, 600), (40, 140, 32)])
+def test_pooling_over_a_short_middle_dimension(dtype, shape):
+    x = _whole(dtype, *shape, below=2)
+    with threads(3):
+        for each in (x, x[::2, :, 1:], x.unflatten(0, (5, -1))[:, 1:]):
+            assert_same(bten.sum(each, [-2]), each.sum(-2))

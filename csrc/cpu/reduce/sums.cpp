@@ -60,7 +60,7 @@ class Reduction {
 
   // How many short rows that lie end to end are added side by side, to fill several vectors.
   int64_t fold() const {
-    constexpr int64_t kFoldedColumns = 128, kFewestFolds = 2;
+    constexpr int64_t kFoldedColumns = 128, kFewestFolds = 2, kManyFolds = 32;
     const Loop<2> kept = columns();
     const int64_t width = kept.size[0];
     if (plan_.b != nullptr || kept.rank == 0 || 2 * width >= kFoldedColumns ||
@@ -69,7 +69,9 @@ class Reduction {
     }
     const int64_t multiple = width < kManyColumns ? kManyColumns : 1;
     const int64_t rows = divide_up(kFoldedColumns, width * multiple) * multiple;
-    return plan_.reduced.size[0] >= kFewestFolds * rows ? rows : 1;
+    // Rows that fill vectors by themselves gain only if they are many.
+    return plan_.reduced.size[0] >= (width < kManyColumns ? kFewestFolds : kManyFolds) * rows ? rows
+                                                                                              : 1;
   }
 
   void choose_kernels(bool b_is_splat) {
@@ -192,6 +194,8 @@ class Reduction {
               {kept.stride[0][0], row_step[0] * folds, width * folds, height, tiles});
       Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
               {kept.stride[0][1], row_step[1], b_is_splat ? 1 : width, height, tiles});
+      if (tasks == planes && folds == 1 && terms == height)
+        return add_planes(kept, begin, end, a, b);
       alignas(kCacheLine) char totals[kTotalsBytes];
       for (int64_t task = begin; task < end; ++task) {
         const int64_t column = task % across * width, block = task / across / planes;
@@ -231,6 +235,32 @@ class Reduction {
         }
       }
     });
+  }
+
+  // Planes [begin, end) of `kept`, which are each one tile. Several are started and finished at
+  // once.
+  void add_planes(Loop<2> kept, int64_t begin, int64_t end, Stage& a, Stage& b) const {
+    const int64_t count = kept.size[0], rows = plan_.reduced.size[0], bytes = count * total_width_;
+    const int64_t b_columns = kept.stride[0][1] == 0 ? 1 : count;
+    kept.rebuild_from(1);
+    alignas(kCacheLine) char totals[kTotalsBytes];
+    for (int64_t planes = 0; begin < end; begin += planes) {
+      planes = std::min(kTotalsBytes / bytes, end - begin);
+      std::memset(totals, 0, planes * bytes);
+      char* next = totals;
+      for_each_iteration(kept, begin, planes, [&](auto at) BTEN_LAMBDA {
+        const Rows in = a.read(plan_.a + at[0], count, rows);
+        kernels_.down_columns(
+            {{std::exchange(next, next + bytes), 0},
+             in,
+             plan_.b != nullptr ? b.read(plan_.b + at[1], b_columns, rows) : Rows{},
+             count,
+             rows,
+             nullptr,
+             ahead_down_columns(in, count * width_of(kernels_.input), rows)});
+      });
+      finish(totals, begin * count, planes * count);
+    }
   }
 
   void reduce_partials() const {
