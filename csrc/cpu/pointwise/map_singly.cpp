@@ -29,7 +29,7 @@ void map_rectangle(const Rectangle& given) {
   Rectangle r = given;  // a copy, which no store can alias
   const Constants<T> constants{r.constants[0].as<T>(), r.constants[1].as<T>()};
   for (; r.rows > 0; --r.rows, r.out += r.row_step[0], r.a += r.row_step[1], r.b += r.row_step[2]) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
     for (int64_t i = 0; i < r.columns; ++i) {
       const T a = load<T>(r.a + i * r.column_step[1]);
       const T b = Op::kSignature.inputs > 1 ? load<T>(r.b + i * r.column_step[2]) : T{};
@@ -66,7 +66,7 @@ SingleKernel single_kernel(MapOp op, Dtype dtype) {
 }
 
 bool gains_nothing_from_staging(const MapPlan& plan) {
-  constexpr int64_t kLongRun = 4, kSmallPlane = 256, kCachedBytes = int64_t{4} << 20;
+  constexpr int64_t kLongRun = 4, kSmallPlane = 256, kCachedBytes = int64_t{24} << 20;
   const MapLoop& loop = plan.loop;
   const int64_t width = width_of(plan.dtype), step = std::max(loop.stride[0][1], loop.stride[0][2]);
   const bool steps_output = loop.stride[0][0] > width_of(plan.out_dtype);
@@ -106,7 +106,9 @@ bool map_singly(const MapPlan& plan, Context& context) {
   }
   const MapLoop& loop = plan.loop;
   const int64_t count = loop.count();
-  const int threads = writers_for(count * kCacheLine / 2, count, context);
+  const int64_t cost = std::min<int64_t>(std::ranges::max(loop.stride[0]), kCacheLine) +
+                       2 * int64_t{width_of(plan.dtype)};
+  const int threads = writers_for(count * cost, count, context);
   parallel_ranges(count, threads, [&](int64_t begin, int64_t end) {
     for_each_rectangle(loop, begin, end - begin,
                        [&](auto at, int64_t, int64_t columns, int64_t rows) {
