@@ -103,6 +103,10 @@ def _check_elementwise_and_reductions(mesh):
 
     with pytest.raises(RuntimeError, match="broadcast"):  # although the parts would fit
         bten.add(_placed(mesh, torch.ones(6), ROWS), _placed(mesh, torch.ones(3), WHOLE))
+    out = _placed(mesh, torch.empty_like(x), COLUMNS)
+    assert_close(bten.add(sharded, sharded, out=out).full_tensor(), 2 * (x + row))
+    with pytest.raises(RuntimeError, match="out must be"):
+        bten.add(sharded, sharded, out=_placed(mesh, torch.empty(0).double(), WHOLE))
     with pytest.raises(RuntimeError, match="plain tensor"):
         bten.add(sharded, x)
 

@@ -23,6 +23,8 @@ _SPECIAL: dict[str, Callable[[ShardedCall], Any]] = rows.HANDLERS | totals.HANDL
 
 def _handle(declared: Declaration, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     call, name = ShardedCall.of(op, args, kwargs), declared.name.partition(".")[0]
+    if "out" in call.arguments:
+        call.check()
     with torch.no_grad():
         result = _SPECIAL[name](call) if name in _SPECIAL else NotImplemented
         if result is NotImplemented:

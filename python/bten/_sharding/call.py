@@ -60,13 +60,11 @@ class ShardedCall:
 
     def check(self) -> Any:
         """The Meta results. Raises for bad shapes, which may look right in the parts."""
-        return self.run(
-            **tree_map_only(
-                Tensor,
-                lambda each: torch.empty(each.shape, dtype=each.dtype, device="meta"),
-                self.arguments,
-            )
-        )
+        metas = tree_map_only(Tensor, _meta_like, self.arguments)
+        results = self.run(**metas)
+        if "out" in metas and metas["out"].shape != self["out"].shape:
+            raise RuntimeError(f"{self.name}: with DTensors, out must be of {metas['out'].shape}")
+        return results
 
     def local(self, tensor: Tensor, placements: list[Placement] | None = None) -> Tensor:
         """This process's part of `tensor` once it is so placed, or by default the whole."""
@@ -87,6 +85,10 @@ class ShardedCall:
         return DTensor.from_local(
             local.contiguous(), self.mesh, placements, shape=torch.Size(sizes), stride=strides
         )
+
+
+def _meta_like(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
 
 def can_be_summed(*dtypes: torch.dtype) -> bool:
