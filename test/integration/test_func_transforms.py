@@ -122,8 +122,8 @@ def test_real_derivatives(call, side):
 
 @pytest.mark.full
 @pytest.mark.deselect_if(
-    lambda call, side: side is DROP_IN and call.name == "scatter_reduce",
-    reason="aten has no complex derivative of scatter_reduce",
+    lambda call, side: side is DROP_IN and call.name in ("scatter_reduce", "embedding_bag"),
+    reason="aten has no complex derivative of this operator",
 )
 @_where_aten_has_a_gradient
 @pytest.mark.parametrize(("call", "side"), on_both_sides(_differentiable_calls(torch.complex128)))

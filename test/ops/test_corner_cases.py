@@ -156,3 +156,21 @@ def test_a_call_that_the_drop_in_leaves_to_aten_raises_with_out_as_it_was(call):
     with bten.enabled(), pytest.raises(RuntimeError):
         call(x, out)
     assert (x.tolist(), out.tolist()) == (list(range(8)), [1, 2, 3])
+
+
+def test_a_bound_that_is_a_tensor_is_rounded_whatever_its_rank():
+    x, bound = torch.ones(3).to(torch.float8_e4m3fnuz), torch.tensor(-300)
+    assert bten.isnan(bten.clamp_min(x, bound)).all()
+    assert bten.clamp_min(x, -300).float().tolist() == [1, 1, 1]
+
+
+def test_the_drop_in_leaves_a_negative_maximum_of_bytes_to_aten():
+    x = torch.tensor([0, 7, 255], dtype=torch.uint8)
+    want = x.clamp_max(-7), x.clone().clamp_(1, -7)
+    with bten.enabled():
+        torch.testing.assert_close((x.clamp_max(-7), x.clone().clamp_(1, -7)), want)
+
+
+def test_the_modulus_resizes_its_out_as_aten_does():
+    z = torch.ones(3, 2, dtype=torch.complex64).t()
+    assert bten.abs(z, out=torch.empty(0)).stride() == torch.abs(z, out=torch.empty(0)).stride()

@@ -33,6 +33,7 @@ void check_has_bound(const OpContext& context, bool has_bound) {
 PointwiseOp clamp_rule(const OpContext& context, const Tensor& self, const Tensor* min,
                        const Tensor* max) {
   check_has_bound(context, min != nullptr || max != nullptr);
+  ordered(context, self.scalar_type());
   if (max == nullptr) return Extreme<"", MapOp::Maximum>::rule(context, self, *min);
   if (min == nullptr) return Extreme<"", MapOp::Minimum>::rule(context, self, *max);
   return {
@@ -130,10 +131,18 @@ struct ClampOneSide {
   static void in_place(const Tensor& self, const Bound& bound) { into(self, bound, self); }
 };
 
+// bten refuses a maximum that an unsigned dtype cannot hold, where aten has an answer of sorts.
+template <size_t Position>
+bool maximum_fits(Arguments arguments) {
+  const c10::IValue& max = arguments[Position];
+  return arguments[0].toTensor().scalar_type() != at::kByte || !max.isInt() || max.toInt() >= 0;
+}
+
 // `overload` is empty, or "Tensor".
 template <class With>
 Declaration clamp_named(const std::string& name, const std::string& overload,
-                        const std::string& bounds, const Derivative& derivative) {
+                        const std::string& bounds, const Derivative& derivative,
+                        AtenOverride::Accepts accepts = nullptr) {
   const std::string suffix = overload.empty() ? "" : "." + overload;
   const std::string out_overload = overload.empty() ? "out" : overload + "_out";
   return {
@@ -142,7 +151,8 @@ Declaration clamp_named(const std::string& name, const std::string& overload,
       .autograd = derivative,
       .autocast = kNoAutocast,
       .batching = "all_promoting",
-      .overrides = {name, {{{name + suffix, name + "_" + suffix, name + "." + out_overload}}}}};
+      .overrides = {name,
+                    {{{name + suffix, name + "_" + suffix, name + "." + out_overload}, accepts}}}};
 }
 
 template <class Rule>
@@ -166,15 +176,15 @@ TORCH_LIBRARY_FRAGMENT(bten, library) {
   declare(library, {clamp_named<Clamp<Tensor>>("clamp", "Tensor",
                                                "Tensor? min=None, Tensor? max=None", of.clamp),
                     clamp_named<Clamp<Scalar>>("clamp", "", "Scalar? min=None, Scalar? max=None",
-                                               of.by_numbers)});
+                                               of.by_numbers, maximum_fits<2>)});
   declare(
       library,
       {clamp_named<ClampOneSide<Tensor, true>>("clamp_min", "Tensor", "Tensor min", of.clamp_min),
        clamp_named<ClampOneSide<Scalar, true>>("clamp_min", "", "Scalar min", of.by_numbers)});
-  declare(
-      library,
-      {clamp_named<ClampOneSide<Tensor, false>>("clamp_max", "Tensor", "Tensor max", of.clamp_max),
-       clamp_named<ClampOneSide<Scalar, false>>("clamp_max", "", "Scalar max", of.by_numbers)});
+  declare(library, {clamp_named<ClampOneSide<Tensor, false>>("clamp_max", "Tensor", "Tensor max",
+                                                             of.clamp_max),
+                    clamp_named<ClampOneSide<Scalar, false>>("clamp_max", "", "Scalar max",
+                                                             of.by_numbers, maximum_fits<1>)});
 }
 
 }  // namespace bten::ops

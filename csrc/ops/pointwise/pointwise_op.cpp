@@ -206,12 +206,13 @@ void PointwiseOp::run(OpContext& context, const Tensor& out) const {
   };
   plan.dtype = seen_as(dtype);
   plan.out_dtype = seen_as(out.scalar_type());
-  // Arithmetic keeps a scalar's precision. A comparison, as aten's, rounds it like any element, but
-  // for the order of float8, which aten lacks: there most numbers would overflow.
+  // Arithmetic keeps a scalar's precision. A comparison or a bound, as aten's, rounds it like any
+  // element, but for the order of float8, which aten lacks: there most numbers would overflow.
+  const bool is_bound = op == MapOp::Maximum || op == MapOp::Minimum || op == MapOp::Clamp;
   const bool orders_float8 =
       at::isFloat8Type(dtype) && (op == MapOp::Less || op == MapOp::LessOrEqual);
-  const bool keeps_scalars =
-      working_dtype(op, plan.dtype) != plan.dtype && (result_type() == dtype || orders_float8);
+  const bool keeps_scalars = working_dtype(op, plan.dtype) != plan.dtype &&
+                             ((result_type() == dtype && !is_bound) || orders_float8);
   const std::array<Operand, kMostInputs> taken{inputs[swaps], inputs[!swaps], inputs[2]};
   const bool must_fill = context.must_fill(out);
   Element numbers[kMostInputs];

@@ -4,6 +4,7 @@
 #include "core/ordering.h"
 #include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
+#include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
 
 namespace bten::ops {
@@ -45,6 +46,12 @@ struct SignChange {
     const bool converts = Op == MapOp::Abs && self.is_complex() &&
                           (!out.is_complex() || out.scalar_type() == self.scalar_type());
     if (!converts) op.check_is_result_type(context, out);
+    // aten copies a modulus into a real `out`, which keeps no order of the input's.
+    if (converts && out.is_floating_point() && !surely_equal(out.sym_sizes(), self.sym_sizes())) {
+      op.check_before_resizing(context, out);
+      resize_output(out, self.sym_sizes(),
+                    format_strides(context, self.sym_sizes(), c10::MemoryFormat::Contiguous));
+    }
     op.into(context, out);
   }
 

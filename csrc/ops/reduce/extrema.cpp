@@ -9,13 +9,13 @@ namespace bten::ops {
 namespace {
 
 void check_has_extreme(const OpContext& context, const Tensor& self, at::IntArrayRef dims) {
+  BTEN_CHECK_SUPPORTED(context, !self.is_complex(), "complex numbers have no order");
   BTEN_CHECK(context, !dims.empty() || !surely_equal(self.sym_numel(), 0),
              "Expected reduction dim to be specified for input.numel() == 0");
   for (const int64_t dim : dims) {
     BTEN_CHECK_INDEX(context, self.dim() == 0 || !surely_equal(self.sym_size(dim), 0),
                      "Expected reduction dim ", dim, " to have non-zero size");
   }
-  BTEN_CHECK_SUPPORTED(context, !self.is_complex(), "complex numbers have no order");
 }
 
 enum class Wanted { Values, Positions, Both };
@@ -72,7 +72,8 @@ std::tuple<Tensor, Tensor> along_dim(const Tensor& self, int64_t dim, bool keepd
 template <Combine Which>
 Tensor position_of_extreme(const Tensor& self, std::optional<int64_t> dim, bool keepdim) {
   const char* name = Which == Combine::Max ? "argmax" : "argmin";
-  BTEN_CHECK_INDEX(OpContext(name, self), dim || !surely_equal(self.sym_numel(), 0),
+  BTEN_CHECK_INDEX(OpContext(name, self),
+                   dim || self.is_complex() || !surely_equal(self.sym_numel(), 0),
                    "Expected reduction dim to be specified for input.numel() == 0");
   const at::IntArrayRef dims = dim ? at::IntArrayRef(*dim) : at::IntArrayRef();
   return std::get<1>(find_extremes(name, Which, self, dims, keepdim, Wanted::Positions));

@@ -59,7 +59,6 @@ class ScatterReduction {
         include_self_(include_self),
         places_(context, self, dim, index) {
     places_.check_source(self, src);
-    how.check_takes(context, self.scalar_type());
   }
 
   // `out` is `self`, or is new.
@@ -172,8 +171,9 @@ void reduce_into(OpContext& context, const Tensor& out, const Tensor& self, int6
                  bool include_self) {
   const Tensor each =
       What == Indexes::Slices ? checked_slice_index(context, self, dim, index, src, reduce) : index;
-  const ScatterReduction reduction(context, self, dim, each, src, Reduction::named(context, reduce),
-                                   include_self);
+  const Reduction how = Reduction::named(context, reduce);
+  how.check_takes(context, self.scalar_type());
+  const ScatterReduction reduction(context, self, dim, each, src, how, include_self);
   if (What == Indexes::Slices) {
     context.on_bad_index = Raises::IndexError;
     // Empty slices leave nothing of the expanded index to check.

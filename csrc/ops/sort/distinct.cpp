@@ -69,6 +69,7 @@ Distinct distinct_elements(const char* name, const Tensor& self, DistinctRows::O
 // As aten's, it gives the inverse and the counts even if they are not asked for.
 Distinct distinct_slices(const char* name, const Tensor& self, int64_t dim, bool consecutive) {
   OpContext context(name, self);
+  if (!consecutive) check_has_order(context, self.scalar_type());
   BTEN_CHECK_INDEX(context, self.dim() > 0, "Dimension specified as ", dim,
                    " but tensor has no dimensions");
   dim = context.wrap_dim(dim, self.dim());

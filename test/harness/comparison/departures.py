@@ -122,6 +122,7 @@ OTHER_INDICES = (
 def lacks_kernel(error):
     lacking = "not implemented for|Unsupported dtype|'weight' to have one of the following scalar"
     lacking += "|does not support bool"
+    lacking += "|traits::arity"  # its 16-bit product of one-element slices fails an assertion
     return re.search(lacking, str(error)) is not None
 
 
@@ -205,6 +206,8 @@ def _indexes_an_empty_dimension(call):
 def _promotes_to_another_dtype(call):
     if operator_of(call) == "cat":
         return reduce(torch.promote_types, [x.dtype for x in call.args[0]]) not in DTYPES
+    if operator_of(call) == "where" and len(call.args) == 3:
+        return torch.result_type(*call.args[1:]) not in DTYPES
     promotes = operator_of(call) in oracle.ARITHMETIC + oracle.COMPARISONS
     return promotes and torch.result_type(*call.args) not in DTYPES
 
@@ -215,6 +218,10 @@ def _clamps_to_outside_the_range(call):
     given = call._named
     low, high = (side_of_range(given.get(name), given["self"].dtype) for name in ("min", "max"))
     return high < 0 or (low > 0 and (high > 0 or given.get("max") is None))
+
+
+def _is_complex(value):
+    return value.is_complex() if isinstance(value, Tensor) else isinstance(value, complex)
 
 
 REFUSALS = (
@@ -233,7 +240,7 @@ REFUSALS = (
     Refusal(
         "Complex numbers have no maximum",
         "aten returns before it looks for a kernel",
-        lambda call: call.args[0].is_complex(),
+        lambda call: any(map(_is_complex, call.args)),
         says="complex numbers have no order",
     ),
     Refusal(

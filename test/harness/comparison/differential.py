@@ -172,10 +172,10 @@ class Comparison:
             theirs = shared
         # Whatever catches aten's error has to catch bten's.
         is_caught = theirs.error and isinstance(ours.error, type(theirs.error))
-        # aten refuses a dtype that it lacks before it notices that a 0-d tensor has no slices.
-        if departures.operator_of(call) == "unique_dim" and call.args[0].dim() == 0:
+        # aten refuses a dtype that it lacks before it notices that there are no slices to compare.
+        if departures.operator_of(call) in oracle.UNIQUES and not all(call.args[0].shape or [0]):
             lacks_kernel = departures.lacks_kernel(theirs.error)
-            is_caught = is_caught or (lacks_kernel and isinstance(ours.error, IndexError))
+            is_caught = is_caught or (lacks_kernel and "bten::unique" in str(ours.error))
         assert is_caught, f"bten {ours}\naten {theirs}"
         if path is DIRECT:
             assert copy.is_unchanged(), f"wrote before raising {ours.error!r}"
