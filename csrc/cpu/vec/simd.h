@@ -278,7 +278,7 @@ BTEN_INLINE V multiply_add(V a, V b, V c) {
   }
 }
 
-// Integer lanes to integer lanes of another width, at most one register on either side.
+// Integer lanes to integer lanes of another width. It is quick for at most one register on a side.
 template <class T, class V>
 BTEN_INLINE Like<T, V> resize_lanes(V x) {
   using To = Like<T, V>;
@@ -327,8 +327,9 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
                                    reinterpret<Half>(_mm256_extracti128_si256(packed, 1))));
   }
 #elif defined(__aarch64__)
-  // In whole registers, a half at a time.
-  if constexpr (kTo > kFrom) {
+  // In whole registers, a half at a time. A cast by way of int64 can bring two of them.
+  constexpr bool kFits = std::max(sizeof(To), sizeof(V)) <= kVectorBytes;
+  if constexpr (kFits && kTo > kFrom) {
     using Whole = Vec<Lane<V>>;
     using Twice = std::conditional_t<std::is_signed_v<Lane<V>>,
                                      std::make_signed_t<UnsignedOfWidth<kFrom / 4>>,
@@ -336,7 +337,7 @@ BTEN_INLINE Like<T, V> resize_lanes(V x) {
     const auto whole = resize_bytes<Whole>(x);
     const Whole above = std::is_signed_v<Lane<V>> ? reinterpret<Whole>(whole < 0) : Whole{};
     return resize_lanes<T>(resize_bytes<Like<Twice, V>>(zip<0>(whole, above)));
-  } else if constexpr (kTo < kFrom) {
+  } else if constexpr (kFits && kTo < kFrom) {
     using Half = UnsignedOfWidth<kFrom / 16>;
     const auto halves = resize_bytes<Vec<Half>>(x);
     return resize_lanes<T>(resize_bytes<Like<Half, V>>(unzip<0>(halves, halves)));
