@@ -9,6 +9,7 @@ import torch
 import bten
 from bten._check.oracle import threads
 from bten._dtypes import dtype_name
+from harness.blas import own_bfloat16_products
 from harness.operands import Operands
 from harness.verify import assert_same
 
@@ -91,7 +92,7 @@ def test_a_scatter_keeps_index_order_on_any_team(pattern, width, count, team):
 )
 def test_most_of_64_threads_get_a_task(call):
     x = torch.ones(768 * 8192)
-    with _rehearsing(64) as steps:
+    with _rehearsing(64) as steps, own_bfloat16_products():
         call(x)
     assert max(map(len, steps)) >= 48
 
