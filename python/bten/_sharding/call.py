@@ -72,7 +72,8 @@ class ShardedCall:
             whole: list[Placement] = [Replicate()] * tensor.device_mesh.ndim
             if list(tensor.placements) == (placements or whole):
                 return tensor._local_tensor
-            return tensor.redistribute(placements=placements or whole)._local_tensor
+            # In torch 2.11, one that requires a gradient cannot be moved below autograd.
+            return tensor.detach().redistribute(placements=placements or whole)._local_tensor
         if tensor.dim() > 0:
             raise RuntimeError(
                 f"{self.name}: got both a DTensor and a plain tensor, which may differ between "
