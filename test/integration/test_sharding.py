@@ -42,7 +42,7 @@ def _check_every_operator(mesh):
         choices = [{i: Shard(dim)} for i, each in enumerate(tensors) for dim in range(each.dim())]
         choices.append({i: ROWS for i, each in enumerate(tensors) if each.dim()})
         for sharded in choices:
-            if call.name.endswith(("reshape", "flatten")):  # whose views are DTensor's own
+            if call.name.endswith(("reshape", "flatten", "matmul")):  # these are DTensor's own
                 sharded = {}
             placed = [_placed(mesh, each, sharded.get(i, WHOLE)) for i, each in enumerate(tensors)]
             with naming(f"{call.op} {sharded}"):
