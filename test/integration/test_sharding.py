@@ -19,6 +19,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.testing import assert_close
 
 import bten
+from bten._check.call import PADDLE_PREFIX
 from bten._dtypes import INEXACT
 from harness import child
 from harness.case import naming
@@ -36,7 +37,7 @@ def _placed(mesh, tensor, *placements):
 def _check_every_operator(mesh):
     """Each tensor in turn is sharded along each dimension, and then all along their first."""
     for call in typical_calls():
-        if "full_like" in call.op:  # it makes a plain tensor
+        if call.op.startswith((PADDLE_PREFIX, "full_like")):  # which makes a plain tensor
             continue
         tensors, want = call.tensors, DIRECT.run(call)
         choices = [{i: Shard(dim)} for i, each in enumerate(tensors) for dim in range(each.dim())]
