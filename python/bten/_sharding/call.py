@@ -1,7 +1,7 @@
 """A call of a bten operator on DTensors, with its arguments by name."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -73,7 +73,8 @@ class ShardedCall:
             if list(tensor.placements) == (placements or whole):
                 return tensor._local_tensor
             # In torch 2.11, one that requires a gradient cannot be moved below autograd.
-            return tensor.detach().redistribute(placements=placements or whole)._local_tensor
+            detached = cast(DTensor, tensor.detach())
+            return detached.redistribute(placements=placements or whole)._local_tensor
         if tensor.dim() > 0:
             raise RuntimeError(
                 f"{self.name}: got both a DTensor and a plain tensor, which may differ between "
