@@ -18,7 +18,7 @@ from rich import box
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
-from tools.malloc import keep_freed_memory
+from tools.memory import keep_freed_memory
 
 from bten._check import report
 

@@ -15,8 +15,8 @@ from unittest.mock import patch
 from rich.console import Console
 
 from . import plots, tables
-from .race import PEERS, race_all
-from .results import Result
+from .race import race_all
+from .results import PEERS, Result
 
 # The libraries read these once, so each setup gets a process of its own.
 SETUPS: dict[str, dict[str, str]] = {

@@ -1,13 +1,12 @@
 """The time and the memory that calls take."""
 
-import ctypes
 import random
-import re
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
+
+from tools.memory import watch_peak
 
 _LEAST_ROUNDS = 5
 _LEAST_TURN = 1e-3  # seconds; a shorter call is repeated, so that it meets warm caches and threads
@@ -44,12 +43,6 @@ def quartiles(runs: list[Run], peers: range, budget: float) -> list[list[float]]
 
 def extra_bytes(run: Run, in_place: bool) -> int:
     """How far a call raises the resident set, beyond what its result takes."""
-
-    def peak() -> int:
-        return 1024 * int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = peak()
+    growth = watch_peak()
     result = run()
-    return max(0, peak() - before - (0 if in_place else getattr(result, "nbytes", 0)))
+    return max(0, growth() - (0 if in_place else getattr(result, "nbytes", 0)))

@@ -6,8 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from .race import PEERS
-from .results import Result, grouped
+from .results import PEERS, Result, grouped
 
 _TIMES = FuncFormatter(lambda value, _: f"{value:g}x")
 _MARKS = dict(zip(PEERS, "osD^", strict=True))

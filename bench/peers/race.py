@@ -21,7 +21,6 @@ from . import in_inductor, in_numpy, limits, other_aten
 from .cases import Case, cases
 from .measuring import Run, extra_bytes, quartiles
 
-PEERS = ("aten", "other aten", "NumPy", "Inductor")
 _CPU = torch.device("cpu")
 
 

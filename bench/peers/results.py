@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .race import PEERS
+PEERS = ("aten", "other aten", "NumPy", "Inductor")
 
 
 class Time(NamedTuple):

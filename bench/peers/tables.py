@@ -6,8 +6,7 @@ from rich import box
 from rich.table import Table
 
 from .cases import BEYOND_CACHE
-from .race import PEERS
-from .results import Result, grouped, mean_speedup
+from .results import PEERS, Result, grouped, mean_speedup
 
 _INDEXING = ("masks", "gather", "scatter")
 _LIMITS = ("copy", "copy, allocating", "random access")

@@ -1,9 +1,7 @@
 """Runs each side of a program in a process of its own, so that no two share a heap."""
 
-import ctypes
 import multiprocessing
 import pickle
-import re
 import resource
 import statistics
 import time
@@ -11,11 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 import torch
-from tools.malloc import keep_freed_memory
+from tools.memory import keep_freed_memory, watch_peak
 from torch import Tensor
 
 import bten
@@ -67,16 +64,10 @@ def _seconds(step: Step) -> float:
     return statistics.median(times)
 
 
-def _peak_mib() -> float:
-    return int(re.findall(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[0]) / 1024
-
-
 def _faults_and_growth(step: Step) -> tuple[float, float]:
     first_steps, later_steps = 2, 3
-    ctypes.CDLL(None).malloc_trim(0)
     bten.empty_cache()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    at_first = _peak_mib()
+    growth = watch_peak()
 
     def faults_after(steps: int) -> int:
         for _ in range(steps):
@@ -84,7 +75,7 @@ def _faults_and_growth(step: Step) -> tuple[float, float]:
         return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
     before = faults_after(first_steps)
-    return (faults_after(later_steps) - before) / later_steps, _peak_mib() - at_first
+    return (faults_after(later_steps) - before) / later_steps, growth() / 2**20
 
 
 def _serve(connection: Connection, side: Side, threads: int) -> None:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch_geometric import nn as gnn
-from torch_geometric.utils import to_undirected
 
 import bten
 
-from .data import popular_ids
+from .data import edge_ends, popular_ids
+from .graphs import CLASSES, FEATURES, HIDDEN, SMALL, undirected_graph
 from .program import Program, Side, Step, compiled, training
 
 
@@ -56,7 +56,7 @@ def _classification(model: nn.Module, backend: str | None, labels: Tensor, *inpu
 
 def message_passing(backend: str) -> Step:
     nodes, edges, classes = 35_000, 500_000, 40
-    ends = torch.randint(nodes, (edges,)), popular_ids(nodes, edges)
+    ends = edge_ends(nodes, edges)
     model, labels = _MessagePassing(nodes, 64, classes), torch.randint(classes, (nodes,))
     return _classification(model, backend, labels, *ends, torch.rand(edges, 1))
 
@@ -72,11 +72,9 @@ def dense(backend: str) -> Step:
 
 def _node_classification(network: Any, backend: str | None) -> Step:
     """There is no dropout, for which Inductor would draw other numbers than eager does."""
-    nodes, edges, features, classes = 35_000, 500_000, 128, 40
-    pairs = torch.stack([torch.randint(nodes, (edges // 2,)), popular_ids(nodes, edges // 2)])
-    inputs = torch.randn(nodes, features), to_undirected(pairs, num_nodes=nodes)
-    model, labels = network(features, 64, 2, classes), torch.randint(classes, (nodes,))
-    return _classification(model, backend, labels, *inputs)
+    x, edge_index = undirected_graph(*SMALL)
+    model, labels = network(FEATURES, HIDDEN, 2, CLASSES), torch.randint(CLASSES, (len(x),))
+    return _classification(model, backend, labels, x, edge_index)
 
 
 def compiled_gcn(backend: str | None) -> Step:

@@ -20,7 +20,7 @@ from torch import Tensor
 import bten
 
 from .apart import Run, before_forking, faults_and_growth, keeping_memory, race
-from .data import popular_ids
+from .data import edge_ends
 from .printing import print_rows
 from .program import Side, Step, worst_error
 
@@ -36,8 +36,8 @@ class Size:
     features: int
 
     def draw(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features, sources, targets and weights. The edges are unsorted, and some nodes hubs."""
-        ends = torch.randint(self.nodes, (self.edges,)), popular_ids(self.nodes, self.edges)
+        """Features, sources, targets and weights."""
+        ends = edge_ends(self.nodes, self.edges)
         return torch.randn(self.nodes, self.features), *ends, torch.rand(self.edges)
 
 

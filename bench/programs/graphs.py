@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from torch_geometric import nn as gnn
 from torch_geometric import utils
 
-from .data import popular_ids
+from .data import edge_ends
 from .program import Step, drop_in, training
 
 FEATURES, HIDDEN, CLASSES = 128, 64, 40
@@ -18,21 +18,21 @@ LARGE = 170_000, 2_300_000  # nodes and edges, to take parts of
 SMALL = 35_000, 500_000  # to train on whole
 
 
-def _graph(nodes: int, edges: int) -> tuple[Tensor, Tensor]:
+def undirected_graph(nodes: int, edges: int) -> tuple[Tensor, Tensor]:
     """Node features, and the sorted edges of an undirected graph with hubs."""
-    pairs = torch.stack([torch.randint(nodes, (edges // 2,)), popular_ids(nodes, edges // 2)])
+    pairs = torch.stack(edge_ends(nodes, edges // 2))
     return torch.randn(nodes, FEATURES), utils.to_undirected(pairs, num_nodes=nodes)
 
 
 def subgraph() -> Step:
-    x, edge_index = _graph(*LARGE)
+    x, edge_index = undirected_graph(*LARGE)
     edge_attr = torch.randn(edge_index.size(1), 8)
     is_training = torch.rand(len(x)) < 0.5
     return lambda: utils.subgraph(is_training, edge_index, edge_attr, relabel_nodes=True)
 
 
 def k_hop() -> Step:
-    x, edge_index = _graph(*LARGE)
+    x, edge_index = undirected_graph(*LARGE)
     seeds = torch.randperm(len(x))[:256]
 
     def step() -> list[Tensor]:
@@ -45,7 +45,7 @@ def k_hop() -> Step:
 
 
 def link_prediction() -> Step:
-    x, edge_index = _graph(*SMALL)
+    x, edge_index = undirected_graph(*SMALL)
     model = gnn.GAE(gnn.GCN(FEATURES, HIDDEN, num_layers=2, cached=True))
     links = edge_index[:, edge_index[0] < edge_index[1]]
 
@@ -60,7 +60,7 @@ def link_prediction() -> Step:
 def _node_classification(
     model: Any, size: tuple[int, int] = SMALL, as_matrix: bool = False
 ) -> Step:
-    x, edge_index = _graph(*size)
+    x, edge_index = undirected_graph(*size)
     if as_matrix:  # the graph is undirected, so this is its own transpose
         warnings.filterwarnings("ignore", "Sparse")  # that they are in beta, and unchecked
         edge_index = utils.to_torch_csr_tensor(edge_index, size=len(x))

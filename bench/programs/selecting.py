@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 from torch_geometric import utils
 
-from .data import popular_ids
+from .data import edge_ends, popular_ids
 from .program import Step, drop_in
 
 
 def undirected() -> Step:
     """Add the reversed edges, merge duplicates, and drop self loops and nodes of low degree."""
     nodes, edges = 200_000, 1_000_000
-    pairs = torch.stack([torch.randint(nodes, (edges,)), popular_ids(nodes, edges)])
+    pairs = torch.stack(edge_ends(nodes, edges))
 
     def step() -> list[Tensor]:
         edge_index, _ = utils.remove_self_loops(utils.to_undirected(pairs, num_nodes=nodes))
