@@ -6,11 +6,9 @@
 
 #include "cuda/loops.h"
 #include "cuda/several.h"
+#include "cuda/upload.h"
 
 namespace bten::cuda {
-
-// Copies host bytes into scratch. They travel as kernel parameters, so a CUDA graph can hold them.
-char* upload(const void* from, int64_t bytes, Context& context);
 
 // Division by multiplication (Granlund and Montgomery), for numbers whose top bit is clear.
 template <class U>

@@ -7,7 +7,21 @@
 
 namespace bten::cuda {
 
-// `Bits` is a signed integer as wide as the dtype.
+template <Coding How>
+using CodingTag = std::integral_constant<Coding, How>;
+
+// Returns `visit(CodingTag<coding>{})`. Here and below, `Bits` is a signed integer as wide as the
+// dtype.
+template <class Bits, class Visit>
+BTEN_DEVICE Bits with_coding(Coding coding, const Visit& visit) {
+  if (coding == Coding::Float) return visit(CodingTag<Coding::Float>{});
+  if constexpr (sizeof(Bits) == 1) {
+    if (coding == Coding::Flag) return visit(CodingTag<Coding::Flag>{});
+    if (coding != Coding::Integer) return visit(CodingTag<Coding::FloatWithoutMinusZero>{});
+  }
+  return visit(CodingTag<Coding::Integer>{});
+}
+
 template <class Bits>
 class Ranking {
  public:
@@ -19,32 +33,19 @@ class Ranking {
 
   template <Zeros Rule>
   BTEN_DEVICE Key key(Bits bits) const {
-    return with_coding(
-        [&](auto how) { return keys_.template of<decltype(how)::value, Rule>(bits); });
+    return with_coding<Bits>(
+        coding_, [&](auto how) { return keys_.template of<decltype(how)::value, Rule>(bits); });
   }
 
   // Undoes key<Zeros::Differ>.
   BTEN_DEVICE Bits element(Key key) const {
-    return with_coding([&](auto how) {
+    return with_coding<Bits>(coding_, [&](auto how) {
       return keys_.template element<decltype(how)::value>(static_cast<Bits>(key));
     });
   }
 
  private:
-  template <Coding How>
-  using Tag = std::integral_constant<Coding, How>;
-
   explicit Ranking(const Ordering& ordering) : keys_(ordering), coding_(ordering.coding) {}
-
-  template <class Visit>
-  BTEN_DEVICE Bits with_coding(const Visit& visit) const {
-    if (coding_ == Coding::Float) return visit(Tag<Coding::Float>{});
-    if constexpr (sizeof(Bits) == 1) {
-      if (coding_ == Coding::Flag) return visit(Tag<Coding::Flag>{});
-      if (coding_ != Coding::Integer) return visit(Tag<Coding::FloatWithoutMinusZero>{});
-    }
-    return visit(Tag<Coding::Integer>{});
-  }
 
   Keys<Bits> keys_;
   Coding coding_;

@@ -1,5 +1,6 @@
 // Everything that the kernels use of CUDA. The host executor under test/ replaces this header,
-// runtime.cpp and sort.cu, and compiles the rest of this folder as it stands.
+// runtime.cpp and sort/sort.cu, has no use for uncovered_gpu.cpp, and compiles the rest of this
+// folder as it stands.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -136,10 +137,12 @@ class SharedArray {
 
 // A device-side assert, as in aten: the thread stops, and so does all later work on the device.
 BTEN_DEVICE void fail(const Fault& fault) {
-  __assert_fail(fault.kind != Fault::SourceTooShort
-                    ? "index out of bounds"
-                    : "the mask selects more elements than the source has",
-                __FILE__, __LINE__, "bten");
+  const char* message = "index out of bounds";
+  if (fault.kind == Fault::IndexFalls) message = "an offset is less than the one before it";
+  if (fault.kind == Fault::SourceTooShort) {
+    message = "the mask selects more elements than the source has";
+  }
+  __assert_fail(message, __FILE__, __LINE__, "bten");
 }
 
 BTEN_DEVICE int count_ones(uint32_t bits) {

@@ -1,8 +1,10 @@
 // Entries that a block collects in shared memory, in any order, and adds in the order of the index.
 #pragma once
 
+#include "cuda/bisection.h"
 #include "cuda/indexing/scatter_path.h"
 #include "cuda/indexing/scatter_rows.h"
+#include "cuda/sort/bitonic.h"
 
 namespace bten::cuda {
 
@@ -85,26 +87,13 @@ class GatheredEntries {
     block_barrier();
   }
 
-  // A bitonic network in which every pair ascends, so that items past `count` need not exist.
   BTEN_DEVICE void sort_by_network(int count) {
-#pragma unroll 1
-    for (int merged = 1; merged < count; merged *= 2) {
-#pragma unroll 1
-      for (int half = merged; half > 0; half /= 2) {
-#pragma unroll 1
-        for (int pair = thread_index();; pair += kBlockSize) {
-          const int low = 2 * pair - (pair & (half - 1));
-          const int high = low ^ (half == merged ? 2 * half - 1 : half);
-          if (low >= count) break;
-          if (high >= count) continue;
-          const uint64_t a = items_.get(low), b = items_.get(high);
-          if (a < b) continue;
-          items_.set(low, b);
-          items_.set(high, a);
-        }
-        block_barrier();
-      }
-    }
+    bitonic_sort(count, count, [&](int low, int high) {
+      const uint64_t a = items_.get(low), b = items_.get(high);
+      if (a < b) return;
+      items_.set(low, b);
+      items_.set(high, a);
+    });
   }
 
   BTEN_DEVICE uint32_t destination_at(int position) const {

@@ -34,8 +34,7 @@ struct MaskReader {
 
   static MaskReader of(const Sequence& mask, Context& context) {
     return {mask.data, OffsetCalculator<1>(mask.loop, context), mask.loop.count(),
-            divides_into_packs(mask.loop, kPerThread) &&
-                has_aligned_packs(mask.loop, 0, mask.data, 1, kPerThread)};
+            divides_into_packs(mask.loop, mask.data, 1, kPerThread)};
   }
 
   // A bit for each of this thread's positions in the tile that starts at `tile`.

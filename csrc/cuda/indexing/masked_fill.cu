@@ -49,8 +49,7 @@ void masked_fill(const MaskedFillPlan& plan, Context& context) {
                              PackSource<uint8_t>::of(loop, 2, plan.mask),
                              plan.on_host ? nullptr : plan.value,
                              plan.on_host ? repeated(plan.value, plan.width) : Element{}};
-    if (!context.output_overlaps_itself && divides_into_packs(loop, kLanes) &&
-        has_aligned_packs(loop, 0, plan.out, plan.width, kLanes) &&
+    if (!context.output_overlaps_itself && divides_into_packs(loop, plan.out, plan.width, kLanes) &&
         body.in.suits(loop, 1, kLanes) && body.mask.suits(loop, 2, kLanes)) {
       launch_pointwise<kLanes>(body, loop, context);
     } else {

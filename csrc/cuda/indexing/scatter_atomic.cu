@@ -106,7 +106,7 @@ void add_atomically(const IndexPlan& plan, Context& context) {
 
 void keep_extremes_atomically(const IndexPlan& plan, Context& context) {
   const Places places(place_loop(plan), plan.indices, plan.entries, context);
-  with_type_among<int32_t, uint32_t, int64_t, uint64_t>(plan.dtype, [&]<class I>(I) {
+  with_atomic_type(plan.dtype, [&]<class I>(I) {
     launch(grid_for(places.count(), Places::kTile),
            KeepExtremesDirectly<I>{places, WordSource::of(plan), plan.table,
                                    plan.combine == Combine::Min});

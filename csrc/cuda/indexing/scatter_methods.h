@@ -5,7 +5,15 @@
 
 namespace bten::cuda {
 
-// For 32-bit and 64-bit integers.
+// Calls `visit(I{})` and returns true if `dtype` is scattered by atomics. For a narrower integer,
+// an atomic on the enclosing 32 bits would touch memory outside the table. Among floats, the order
+// would decide how a sum rounds and which zero is an extreme.
+template <class Visit>
+bool with_atomic_type(Dtype dtype, const Visit& visit) {
+  return with_type_among<int32_t, uint32_t, int64_t, uint64_t>(dtype, visit);
+}
+
+// For those dtypes.
 void add_atomically(const IndexPlan& plan, Context& context);
 void keep_extremes_atomically(const IndexPlan& plan, Context& context);
 

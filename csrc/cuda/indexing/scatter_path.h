@@ -44,10 +44,14 @@ inline constexpr int kMostGathered = kSharedScatterBytes / sizeof(uint64_t);
 // The number of a listed entry shares 32 bits with the number of a thread.
 inline constexpr int kListedEntryBits = 24;
 
+// Calls `visit(T{})` and returns true if every path has kernels for `dtype`. Sort has others too.
+template <class Visit>
+bool with_path_type(Dtype dtype, const Visit& visit) {
+  return with_type_among<Float16, BFloat16, float, double>(dtype, visit);
+}
+
 inline bool can_take(ScatterPath path, const ScatterShape& shape) {
-  const Dtype part = real_dtype(shape.dtype);
-  const bool has_kernels = part == Dtype::Float16 || part == Dtype::BFloat16 ||
-                           part == Dtype::Float32 || part == Dtype::Float64;
+  const bool has_kernels = with_path_type(real_dtype(shape.dtype), [](auto) {});
   const bool has_short_keys = shape.destinations <= INT32_MAX;
   switch (path) {
     case ScatterPath::Small: return has_kernels && has_short_keys && shape.entries <= kMostGathered;

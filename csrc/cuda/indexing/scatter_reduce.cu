@@ -8,6 +8,7 @@
 #include "cuda/indexing/scatter_keys.h"
 #include "cuda/indexing/scatter_methods.h"
 #include "cuda/indexing/scatter_path.h"
+#include "cuda/upload.h"
 
 namespace bten::cuda {
 namespace {
@@ -65,10 +66,8 @@ IndexPlan on_device(IndexPlan plan, Context& context) {
   return plan;
 }
 
-// For a narrower integer, an atomic on the enclosing 32 bits would touch memory outside the table.
-// Among floats, the order would decide which zero is an extreme.
 bool has_atomics(Dtype dtype) {
-  return with_type_among<int32_t, uint32_t, int64_t, uint64_t>(dtype, [](auto) {});
+  return with_atomic_type(dtype, [](auto) {});
 }
 
 void scatter_add(const IndexPlan& given, Context& context) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/indexing/scatter_keys.h"
+#include "cuda/indexing/scatter_path.h"
 #include "cuda/indexing/total.h"
 
 namespace bten::cuda {
@@ -100,7 +101,7 @@ class Rows {
 // The packs change which thread adds a term, and never the order.
 template <class Visit>
 void with_rows_in_packs(const IndexPlan& plan, const Context& context, const Visit& visit) {
-  with_type_among<Float16, BFloat16, float, double>(plan.dtype, [&]<class T>(T) {
+  with_path_type(plan.dtype, [&]<class T>(T) {
     IndexPlan in_words = plan;
     if (!context.output_overlaps_itself && widen_to_words(in_words) == kWidestAccess) {
       visit(PackTotal<T, kFullLanes<T>>{}, KeyedScatter(in_words, context));

@@ -163,8 +163,7 @@ void add_shared(const IndexPlan& plan, Context& context) {
 }  // namespace
 
 void add_shared(const IndexPlan& plan, Context& context) {
-  with_type_among<Float16, BFloat16, float, double>(
-      plan.dtype, [&]<class T>(T) { add_shared<PackTotal<T, 1>>(plan, context); });
+  with_path_type(plan.dtype, [&]<class T>(T) { add_shared<PackTotal<T, 1>>(plan, context); });
 }
 
 }  // namespace bten::cuda

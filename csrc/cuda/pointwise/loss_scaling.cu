@@ -1,6 +1,7 @@
 // Loss scaling. The scale and the overflow flag never leave the device.
 #include "core/loss_scaling.h"
 
+#include "cuda/bisection.h"
 #include "cuda/entries.h"
 #include "cuda/grid.h"
 #include "cuda/pack.h"

@@ -105,8 +105,7 @@ bool launch_map(const Operation& operation, const MapPlan& plan, Context& contex
 
   const auto loop = first_operands<kInputs + 1>(plan.loop);
   Map<Operation, Out, First, In, kInputs> body{operation, plan.out, {}};
-  bool in_packs =
-      divides_into_packs(loop, kLanes) && has_aligned_packs(loop, 0, plan.out, sizeof(Out), kLanes);
+  bool in_packs = divides_into_packs(loop, plan.out, sizeof(Out), kLanes);
   for (int k = 0; k < kInputs; ++k) {
     body.in[k] = PackSource<In>::of(loop, k + 1, plan.in[k].on_host ? nullptr : plan.in[k].data);
     in_packs = in_packs && (k == 0 ? body.first().suits(loop, 1, kLanes)

@@ -83,9 +83,8 @@ bool launch_mixed(const MapPlan& plan, int n, Context& context) {
       wide.on_host ? host_input(plan, w, Dtype::Float32).as<float>() : 0,
       PackSource<Narrow>::of(loop, 2, narrow.data)};
   constexpr int kLanes = kFullLanes<Wide>;
-  if (divides_into_packs(loop, kLanes) &&
-      has_aligned_packs(loop, 0, plan.out, sizeof(Out), kLanes) &&
-      body.wide.suits(loop, 1, kLanes) && body.narrow.suits(loop, 2, kLanes)) {
+  if (divides_into_packs(loop, plan.out, sizeof(Out), kLanes) && body.wide.suits(loop, 1, kLanes) &&
+      body.narrow.suits(loop, 2, kLanes)) {
     launch_pointwise<kLanes>(body, loop, context);
   } else {
     launch_pointwise<1>(body, loop, context);

@@ -49,16 +49,18 @@ void launch_pointwise(const Body& body, const Loop<N>& loop, Context& context) {
   launch(grid_for(kernel.packs, int64_t{Unroll} * kBlockSize), kernel);
 }
 
-template <int N>
-bool divides_into_packs(const Loop<N>& loop, int lanes) {
-  return loop.size[0] % lanes == 0 || (loop.rank == 1 && loop.size[0] > lanes);
-}
-
 // Whether each pack of operand `k` is one aligned access.
 template <int N>
 bool has_aligned_packs(const Loop<N>& loop, int k, const char* data, int width, int lanes) {
   return loop.stride[0][k] == width &&
          access_bytes(address_bits(data) | stride_bits(loop, k, 1)) >= width * lanes;
+}
+
+// Whether `loop` divides into packs, and each of those of its first operand is one aligned access.
+template <int N>
+bool divides_into_packs(const Loop<N>& loop, const char* first, int width, int lanes) {
+  const bool divides = loop.size[0] % lanes == 0 || (loop.rank == 1 && loop.size[0] > lanes);
+  return divides && has_aligned_packs(loop, 0, first, width, lanes);
 }
 
 // An operand that is read: aligned packs, or one element for all the lanes.

@@ -18,11 +18,8 @@ struct SumOutput {
   template <class V>
   BTEN_DEVICE void put(Several<int64_t, 3> at, V sum) const {
     char* to = data + block_index().y * split_stride + at[2];
-    if constexpr (kIsComplex<V>) {
-      const auto count = static_cast<Real<V>>(divisor);
-      if (divisor != 1) sum = {sum.re / count, sum.im / count};
-    } else if constexpr (kIsFloat<V>) {
-      if (divisor != 1) sum /= static_cast<V>(divisor);
+    if constexpr (kIsFloat<Real<V>>) {
+      if (divisor != 1) sum = mean_of(sum, divisor);
     }
     if constexpr (std::is_same_v<V, float>) {
       if (dtype == Dtype::Float16) return store(to, stored_as<Float16>(sum));

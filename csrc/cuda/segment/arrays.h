@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/arithmetic.h"
+#include "cuda/bisection.h"
 #include "cuda/grid.h"
 #include "cuda/pack.h"
 

@@ -1,3 +1,4 @@
+#include "cuda/bisection.h"
 #include "cuda/entries.h"
 #include "cuda/grid.h"
 #include "cuda/offset_calculator.h"

@@ -42,8 +42,7 @@ bool copy_packs(const CopyPlan& plan, Context& context) {
   const bool source_suits =
       body.backward ? access_bytes(past_first | stride_bits(loop, 1, 1)) == kWidestAccess
                     : body.from.suits(loop, 1, kLanes);
-  if (!source_suits || !divides_into_packs(loop, kLanes) ||
-      !has_aligned_packs(loop, 0, plan.to, sizeof(W), kLanes)) {
+  if (!source_suits || !divides_into_packs(loop, plan.to, sizeof(W), kLanes)) {
     return false;
   }
   launch_pointwise<kLanes>(body, loop, context);

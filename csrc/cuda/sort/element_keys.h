@@ -2,8 +2,7 @@
 // sorts or searches every dtype.
 #pragma once
 
-#include "core/ordering.h"
-#include "cuda/simt.h"
+#include "cuda/ranking.h"
 
 namespace bten::cuda {
 
@@ -43,14 +42,9 @@ class ElementKeys {
  private:
   template <class K>
   BTEN_DEVICE Unsigned<K> key_of(K bits) const {
-    using enum Coding;
     const SortKeys<K> keys(ordering_, descending_);
-    const Coding coding = ordering_.coding;
-    K key = coding == Float ? keys.template of<Float>(bits) : keys.template of<Integer>(bits);
-    if constexpr (sizeof(K) == 1) {
-      if (coding == Flag) key = keys.template of<Flag>(bits);
-      if (coding == FloatWithoutMinusZero) key = keys.template of<FloatWithoutMinusZero>(bits);
-    }
+    const K key = with_coding<K>(
+        ordering_.coding, [&](auto how) { return keys.template of<decltype(how)::value>(bits); });
     return reinterpret<Unsigned<K>>(key) ^ sign_bit<K>();
   }
 

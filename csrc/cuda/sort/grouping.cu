@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "cuda/bisection.h"
 #include "cuda/entries.h"
 #include "cuda/grid.h"
 #include "cuda/sort/sort.h"

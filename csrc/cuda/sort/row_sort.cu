@@ -5,6 +5,7 @@
 #include "cuda/entries.h"
 #include "cuda/grid.h"
 #include "cuda/offset_calculator.h"
+#include "cuda/sort/bitonic.h"
 #include "cuda/sort/element_keys.h"
 #include "cuda/sort/grouping.h"
 
@@ -31,7 +32,7 @@ struct SortedRows {
   }
 };
 
-// A bitonic network. A tile holds whole pieces of `pitch` places, each of one row.
+// A tile holds whole pieces of `pitch` places, each of one row.
 struct SortTiles {
   SortedRows rows;
   const int64_t* candidates;  // `length` positions for each row; null for all of them
@@ -70,21 +71,14 @@ struct SortTiles {
                         : ~uint64_t{0});
         slots.set(i, slot);
       }
-      for (int size = 2; size <= pitch; size *= 2) {
-        for (int distance = size / 2; distance > 0; distance /= 2) {
-          block_barrier();
-          for (int pair = thread_index(); pair < tile / 2; pair += kBlockSize) {
-            const int a = pair + (pair & -distance);
-            const int b = a ^ (2 * distance == size ? size - 1 : distance);
-            const uint64_t x = keys.get(a), y = keys.get(b);
-            const int of_x = slots.get(a), of_y = slots.get(b);
-            if (x < y || (x == y && of_x < of_y)) continue;
-            keys.set(a, y), slots.set(a, of_y);
-            keys.set(b, x), slots.set(b, of_x);
-          }
-        }
-      }
       block_barrier();
+      bitonic_sort(tile, pitch, [&](int low, int high) {
+        const uint64_t x = keys.get(low), y = keys.get(high);
+        const int of_x = slots.get(low), of_y = slots.get(high);
+        if (x < y || (x == y && of_x < of_y)) return;
+        keys.set(low, y), slots.set(low, of_y);
+        keys.set(high, x), slots.set(high, of_x);
+      });
       for (int i = thread_index(); i < tile; i += kBlockSize) {
         const Place place = place_of(number, i);
         const int rank = i & (pitch - 1);

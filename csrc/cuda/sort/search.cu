@@ -1,4 +1,5 @@
 // A thread for each query.
+#include "cuda/bisection.h"
 #include "cuda/entries.h"
 #include "cuda/segment/arrays.h"
 #include "cuda/sort/element_keys.h"

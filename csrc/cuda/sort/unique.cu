@@ -1,4 +1,5 @@
 // Sorts the rows, marks where each run of equal ones starts, and numbers the runs by a running sum.
+#include "cuda/bisection.h"
 #include "cuda/entries.h"
 #include "cuda/grid.h"
 #include "cuda/sort/element_keys.h"

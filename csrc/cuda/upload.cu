@@ -1,7 +1,8 @@
+#include "cuda/upload.h"
+
 #include <cstring>
 
 #include "cuda/grid.h"
-#include "cuda/offset_calculator.h"
 
 namespace bten::cuda {
 namespace {
