@@ -5,10 +5,12 @@ The shapes lie on both sides of each threshold in csrc/cuda/tuning.h, so one run
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import row_log
 import torch
@@ -23,10 +25,15 @@ from bten._dtypes import dtype_name
 
 VARIABLE = "BTEN_CUDA_SCATTER_ADD"
 CHOSEN = "chosen"  # whichever path bten takes when the variable is empty
-# Past these, scatter_path.h does not let a path be forced, and another would be timed.
-MOST_SMALL_ENTRIES, MOST_SHARED_ELEMENTS = 4096, 8192
 # For larger calls, the oracle would take longer than all the timing.
 MOST_CHECKED_TERMS = 1 << 20
+
+
+def _shared_bytes() -> int:
+    """What a block of the `small` or the `shared` path keeps in shared memory."""
+    header = Path(__file__).parents[1] / "csrc/cuda/indexing/scatter_path.h"
+    (number,) = re.findall(r"kSharedScatterBytes = (\d+);", header.read_text())
+    return int(number)
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,10 @@ class Shape:
         return f"{self.entries} into {self.rows} x {self.width}{skew}"
 
     def paths(self) -> list[str]:
-        small = ["small"] * (self.entries <= MOST_SMALL_ENTRIES)
-        shared = ["shared"] * (self.rows * self.width <= MOST_SHARED_ELEMENTS)
+        """Those that can be forced. Asking for any other would time the chosen one again."""
+        room, entry_bytes, sum_bytes = _shared_bytes(), 8, max(self.dtype.itemsize, 4)
+        small = ["small"] * (self.entries * entry_bytes <= room)
+        shared = ["shared"] * (self.rows * self.width * sum_bytes <= room)
         return [CHOSEN, *small, *shared, "lists", "sort"]
 
     def call(self, device: torch.device) -> Call:
