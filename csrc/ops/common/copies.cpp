@@ -4,19 +4,22 @@
 #include "ops/common/shapes.h"
 
 namespace bten::ops {
-
-void copy_into(OpContext& context, const Tensor& to, const Tensor& from) {
-  if (!context.must_fill(to)) return;
-  CopyPlan plan{.to = bytes_to_write(to), .from = bytes_to_read(from), .width = width_of(to)};
-  add_elementwise(plan.loop, to, from);
-  context.run(&Backend::copy, plan);
-}
+namespace {
 
 Tensor copy_as(OpContext& context, const Tensor& from, SymIntArrayRef sizes,
                SymIntArrayRef strides) {
   Tensor to = context.allocate(sizes, strides, from.scalar_type());
   copy_into(context, to, from);
   return to;
+}
+
+}  // namespace
+
+void copy_into(OpContext& context, const Tensor& to, const Tensor& from) {
+  if (!context.must_fill(to)) return;
+  CopyPlan plan{.to = bytes_to_write(to), .from = bytes_to_read(from), .width = width_of(to)};
+  add_elementwise(plan.loop, to, from);
+  context.run(&Backend::copy, plan);
 }
 
 Tensor clone(OpContext& context, const Tensor& from) {

@@ -8,10 +8,6 @@ namespace bten::ops {
 // to = from, which has the same dtype and broadcasts to it.
 void copy_into(OpContext& context, const Tensor& to, const Tensor& from);
 
-// A new tensor of these sizes and strides that holds `from`.
-Tensor copy_as(OpContext& context, const Tensor& from, SymIntArrayRef sizes,
-               SymIntArrayRef strides);
-
 // With the strides of torch.preserve_format.
 Tensor clone(OpContext& context, const Tensor& from);
 

@@ -117,4 +117,8 @@ void fill(OpContext& context, const Tensor& out, const FillValue& value) {
   context.run(&Backend::copy, plan);
 }
 
+void fill_with(OpContext& context, const Tensor& out, const at::Scalar& number) {
+  fill(context, out, FillValue(context, number, out.scalar_type()));
+}
+
 }  // namespace bten::ops

@@ -41,5 +41,6 @@ FillValue scalar_fill(OpContext& context, const Tensor& value, ScalarType type);
 
 // Sets every element of `out`.
 void fill(OpContext& context, const Tensor& out, const FillValue& value);
+void fill_with(OpContext& context, const Tensor& out, const at::Scalar& number);
 
 }  // namespace bten::ops

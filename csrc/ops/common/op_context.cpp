@@ -52,6 +52,16 @@ OpContext::OpContext(const char* name, const Tensor& self, Takes takes)
   check_supported(self);
 }
 
+OpContext::OpContext(const OpContext& whole, Step)
+    : Context(whole),
+      on_bad_index(whole.on_bad_index),
+      index_name(whole.index_name),
+      refuses_negative_indices(whole.refuses_negative_indices),
+      name_(whole.name_),
+      device_(whole.device_),
+      takes_(whole.takes_),
+      backend_(whole.backend_) {}
+
 void OpContext::check_supported(const Tensor& tensor) const {
   dtype(tensor);
   BTEN_CHECK_SUPPORTED(*this, !tensor.is_nested(), "nested tensors are not supported");
@@ -107,6 +117,10 @@ void OpContext::check_same_dtype(const Tensor& self, const Tensor& other,
                                  const char* argument) const {
   BTEN_CHECK(*this, other.scalar_type() == self.scalar_type(), "expected ", argument,
              " to have the dtype of self, ", self.scalar_type(), ", but got ", other.scalar_type());
+}
+
+void OpContext::check_has_order(ScalarType type) const {
+  BTEN_CHECK_SUPPORTED(*this, !at::isComplexType(type), "complex numbers have no order");
 }
 
 int64_t OpContext::wrap_dim(int64_t dim, int64_t rank) const {

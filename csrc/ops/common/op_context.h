@@ -41,6 +41,9 @@ class OpContext final : public Context {
   // Runs on the device of `self`, which must be supported.
   OpContext(const char* name, const Tensor& self, Takes takes = Takes::TwentyDtypes);
 
+  // For one step of this call. It has the same settings, and frees its own scratch when it goes.
+  OpContext for_step() const { return {*this, Step{}}; }
+
   const char* name() const { return name_; }
   c10::Device device() const { return device_; }
   bool is_meta() const { return backend_ == nullptr; }
@@ -63,6 +66,9 @@ class OpContext final : public Context {
   // Whether `tensor` is a CPU scalar in a call on another device. Any other stray is refused.
   bool is_host_scalar(const Tensor& tensor, const char* argument) const;
   void check_same_dtype(const Tensor& self, const Tensor& other, const char* argument) const;
+  // Refuses complex numbers.
+  void check_has_order(ScalarType type) const;
+
   // `dim` counted from the front; a 0-d tensor has one dimension for this purpose.
   int64_t wrap_dim(int64_t dim, int64_t rank) const;
   // A bit for each of `dims`, which must differ.
@@ -88,6 +94,9 @@ class OpContext final : public Context {
   bool refuses_negative_indices = false;
 
  private:
+  struct Step {};
+  OpContext(const OpContext& whole, Step);
+
   const char* name_;
   c10::Device device_;
   Takes takes_;

@@ -155,10 +155,7 @@ void add_scaled(OpContext& context, const Tensor& out, int64_t dim, const Tensor
                 const Tensor& source, const at::Scalar& alpha) {
   const int64_t halved = dimension_to_halve(context, source, dim);
   if (halved < 0) {
-    OpContext band(context.name(), context.device());  // which frees its scratch
-    band.on_bad_index = context.on_bad_index;
-    band.refuses_negative_indices = true;
-    band.output_overlaps_itself = context.output_overlaps_itself;
+    OpContext band = context.for_step();
     const Tensor terms = PointwiseOp{MapOp::Mul, out.scalar_type(), {source, alpha}}.into_new(band);
     return Selection::along(band, out, dim, index).scatter(band, out, terms, true);
   }

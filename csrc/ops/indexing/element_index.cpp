@@ -2,6 +2,7 @@
 
 #include <ATen/ops/constant_pad_nd.h>
 
+#include "dispatch/derivative.h"
 #include "ops/common/loops.h"
 #include "ops/common/shapes.h"
 #include "ops/indexing/index_planner.h"
@@ -97,6 +98,19 @@ void ElementIndex::scatter(const Tensor& table, const FillValue& value,
   IndexPlanner planner(context_, table);
   describe(planner, table, dim_, index_, Tensor());
   planner.scatter(value.data(), value.on_host(), combine);
+}
+
+std::pair<Sizes, Tensor> places_to_count(SymIntArrayRef table, int64_t dim, Tensor index) {
+  Sizes sizes(table);
+  for (int64_t d = 0; d < std::min<int64_t>(index.dim(), std::ssize(sizes)); ++d) {
+    if (d == dim || !surely_equal(index.sym_stride(d), 0) ||
+        !surely_equal(index.sym_size(d), sizes[d])) {
+      continue;
+    }
+    sizes[d] = 1;
+    index = index.narrow(d, 0, 1);
+  }
+  return {std::move(sizes), std::move(index)};
 }
 
 Tensor reached_part(const Tensor& src, const Tensor& index) {

@@ -1,7 +1,6 @@
 // An index that has a value for every element that it moves, as in gather and scatter.
 #pragma once
 
-#include "dispatch/derivative.h"
 #include "ops/common/fill_value.h"
 
 namespace bten::ops {
@@ -26,6 +25,10 @@ class ElementIndex {
   const Tensor& index_;
   bool is_empty_;
 };
+
+// The sizes of a table in which to count the entries for each place, and the index to count. Both
+// have size 1 where `index` is expanded over the whole of a dimension, so each row counts once.
+std::pair<Sizes, Tensor> places_to_count(SymIntArrayRef table, int64_t dim, Tensor index);
 
 // The part of `src` that `index` reaches, and a gradient of that part as one of all `src`.
 Tensor reached_part(const Tensor& src, const Tensor& index);

@@ -26,6 +26,11 @@ class ScannedMask {
   MaskPlan plan_;
 };
 
+// Whether the elements can serve as they are for a mask, whose bytes are zero or not.
+inline bool has_flag_bytes(const Tensor& tensor) {
+  return tensor.element_size() == 1 && !tensor.is_floating_point();
+}
+
 // The row-major positions at which `mask` is nonzero, as int64. Waits for the device.
 Tensor nonzero_positions(OpContext& context, const Tensor& mask);
 

@@ -90,18 +90,14 @@ Tensor masked_select_padded(const Tensor& self, const Tensor& mask, SymIntArrayR
   OpContext context("masked_scatter backward", self);
   Tensor out = context.allocate(sizes, self.scalar_type());
   if (!context.must_fill(out)) return out;
-  fill(context, out, FillValue(context, at::Scalar(0), self.scalar_type()));
+  fill_with(context, out, 0);
   ScannedMask(context, self.sizes(), self, mask).compact_into(out);
   return out;
 }
 
 Tensor nonzero(const Tensor& self) {
   OpContext context("nonzero", self);
-  if (self.element_size() == 1 && !self.is_floating_point()) {
-    return nonzero_coordinates(context, self);
-  }
-  const Tensor mask = context.allocate(self.sym_sizes(), at::kBool);
-  cast_into(context, mask, self);
+  const Tensor mask = has_flag_bytes(self) ? self : cast_copy(context, self, at::kBool);
   return nonzero_coordinates(context, mask);
 }
 

@@ -13,7 +13,7 @@ namespace {
 using at::Scalar;
 
 ScalarType ordered(const OpContext& context, ScalarType type) {
-  BTEN_CHECK_SUPPORTED(context, !at::isComplexType(type), "complex numbers have no order");
+  context.check_has_order(type);
   return type;
 }
 
@@ -33,7 +33,7 @@ void check_has_bound(const OpContext& context, bool has_bound) {
 PointwiseOp clamp_rule(const OpContext& context, const Tensor& self, const Tensor* min,
                        const Tensor* max) {
   check_has_bound(context, min != nullptr || max != nullptr);
-  ordered(context, self.scalar_type());
+  context.check_has_order(self.scalar_type());
   if (max == nullptr) return Extreme<"", MapOp::Maximum>::rule(context, self, *min);
   if (min == nullptr) return Extreme<"", MapOp::Minimum>::rule(context, self, *max);
   return {
@@ -59,7 +59,7 @@ PointwiseOp clamp_rule(const OpContext& context, const Tensor& self, const Scala
                        const Scalar* max) {
   check_has_bound(context, min != nullptr || max != nullptr);
   const Scalar &low = min != nullptr ? *min : *max, &high = max != nullptr ? *max : *min;
-  ordered(context, low.isComplex() ? low.type() : high.type());
+  context.check_has_order(low.isComplex() ? low.type() : high.type());
   const ScalarType type = ordered(
       context, promoted(context, promoted(context, self, low), promoted(context, self, high)));
   for (const Scalar* bound : {&low, &high}) {

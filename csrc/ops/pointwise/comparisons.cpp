@@ -15,8 +15,7 @@ struct Comparison {
   static PointwiseOp rule(const OpContext& context, const Tensor& self, Operand other) {
     const ScalarType type = promoted(context, self, other);
     const bool orders = Op == MapOp::Less || Op == MapOp::LessOrEqual;
-    BTEN_CHECK_SUPPORTED(context, !orders || !at::isComplexType(type),
-                         "complex numbers have no order");
+    if (orders) context.check_has_order(type);
     const int beyond = other.number != nullptr ? side_of_range(context, *other.number, type) : 0;
     if (beyond == 0) return {.op = Op, .dtype = type, .inputs = {self, other}, .swaps = Swaps};
     // The answer is the same for every element, as is that of comparing an integer with itself.

@@ -15,7 +15,7 @@ Tensor predicate(const Tensor& self) {
     return PointwiseOp{Op, self.scalar_type(), {self}}.into_new(context);
   }
   Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), at::kBool);
-  fill(context, out, FillValue(context, at::Scalar(Op == MapOp::IsFinite), at::kBool));
+  fill_with(context, out, Op == MapOp::IsFinite);
   return out;
 }
 
@@ -25,9 +25,7 @@ Tensor cast(const Tensor& self, ScalarType dtype) {
   if (self.is_complex() && !at::isComplexType(dtype) && dtype != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
-  Tensor out = context.allocate(self.sym_sizes(), preserved_strides(self), dtype);
-  cast_into(context, out, self);
-  return out;
+  return cast_clone(context, self, dtype);
 }
 
 Tensor conjugate(const Tensor& self) {

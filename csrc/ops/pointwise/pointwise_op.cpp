@@ -94,16 +94,23 @@ void cast_into(OpContext& context, const Tensor& to, const Tensor& from) {
     return PointwiseOp{.op = op, .dtype = at::kFloat, .inputs = {from}, .on_bits = true}.run(
         context, to);
   }
-  const Tensor between = context.allocate(from.sym_sizes(), preserved_strides(from), at::kFloat);
-  cast_into(context, between, from);
-  cast_into(context, to, between);
+  cast_into(context, to, cast_clone(context, from, at::kFloat));
 }
 
-Tensor contiguous_as(OpContext& context, const Tensor& from, ScalarType type) {
-  if (from.scalar_type() == type) return contiguous(context, from);
+Tensor cast_copy(OpContext& context, const Tensor& from, ScalarType type) {
   Tensor to = context.allocate(from.sym_sizes(), type);
   cast_into(context, to, from);
   return to;
+}
+
+Tensor cast_clone(OpContext& context, const Tensor& from, ScalarType type) {
+  Tensor to = context.allocate(from.sym_sizes(), preserved_strides(from), type);
+  cast_into(context, to, from);
+  return to;
+}
+
+Tensor contiguous_as(OpContext& context, const Tensor& from, ScalarType type) {
+  return from.scalar_type() == type ? contiguous(context, from) : cast_copy(context, from, type);
 }
 
 void resize_output(const Tensor& out, SymIntArrayRef sizes, SymIntArrayRef strides) {

@@ -61,6 +61,10 @@ c10::Device common_device(std::initializer_list<Operand> operands);
 // to = from, which broadcasts to it and may have another dtype.
 void cast_into(OpContext& context, const Tensor& to, const Tensor& from);
 
+// A new tensor of that dtype: contiguous, or with the strides of torch.preserve_format.
+Tensor cast_copy(OpContext& context, const Tensor& from, ScalarType type);
+Tensor cast_clone(OpContext& context, const Tensor& from, ScalarType type);
+
 // `from` itself, if it is contiguous and of that dtype, or else a copy that is.
 Tensor contiguous_as(OpContext& context, const Tensor& from, ScalarType type);
 

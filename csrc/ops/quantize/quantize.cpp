@@ -62,7 +62,7 @@ std::tuple<Tensor, Tensor> quantize(const Tensor& self, ScalarType dtype, at::In
                                     is_wide(context.dtype(self)) ? self.scalar_type() : at::kFloat);
     context.run(&Backend::quantize, block_plan(context, out, in, scales, block));
   } else {
-    fill(context, scales, FillValue(context, at::Scalar(1), at::kFloat));
+    fill_with(context, scales, 1);
   }
   return {out, scales};
 }

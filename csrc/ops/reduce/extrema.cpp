@@ -9,7 +9,7 @@ namespace bten::ops {
 namespace {
 
 void check_has_extreme(const OpContext& context, const Tensor& self, at::IntArrayRef dims) {
-  BTEN_CHECK_SUPPORTED(context, !self.is_complex(), "complex numbers have no order");
+  context.check_has_order(self.scalar_type());
   BTEN_CHECK(context, !dims.empty() || !surely_equal(self.sym_numel(), 0),
              "Expected reduction dim to be specified for input.numel() == 0");
   for (const int64_t dim : dims) {
@@ -30,7 +30,7 @@ std::tuple<Tensor, Tensor> find_extremes(const char* name, Combine which, const 
   const Tensor positions = with_positions ? context.allocate(sizes, at::kLong) : Tensor();
   if (wanted == Wanted::Positions && context.must_fill(positions) &&
       positions.numel() == self.numel()) {
-    fill(context, positions, FillValue(context, at::Scalar(0), at::kLong));
+    fill_with(context, positions, 0);
     return {Tensor(), positions};
   }
   const Tensor values = context.allocate(sizes, self.scalar_type());

@@ -100,8 +100,7 @@ void multiply_by_vector(OpContext& context, const GemmPlan& gemm) {
 // `out` has the dtype of the operands, or on the CPU may be float32.
 void multiply_into(OpContext& context, const Tensor& out, const Tensor& a, const Tensor& b) {
   if (!context.must_fill(out)) return;
-  if (a.size(-1) == 0)
-    return fill(context, out, FillValue(context, at::Scalar(0), out.scalar_type()));
+  if (a.size(-1) == 0) return fill_with(context, out, 0);
 
   const int64_t rank = out.dim();
   const ByteStrides a_strides(a, rank), b_strides(b, rank);

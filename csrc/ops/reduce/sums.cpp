@@ -47,7 +47,7 @@ Tensor reduce_dims(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
     const double empty = Which == Kind::Sum ? 0 : std::numeric_limits<double>::quiet_NaN();
     const at::Scalar value =
         out.is_complex() ? at::Scalar(c10::complex<double>(empty, empty)) : empty;
-    fill(context, out, FillValue(context, value, type));
+    fill_with(context, out, value);
     return out;
   }
 
@@ -84,7 +84,7 @@ Tensor dot(const Tensor& self, const Tensor& other) {
     add_elements(plan.reduced, self.sizes(), self, other);
     context.run(&Backend::reduce, plan);
   } else {
-    fill(context, out, FillValue(context, at::Scalar(0), self.scalar_type()));
+    fill_with(context, out, 0);
   }
   return out;
 }

@@ -1,7 +1,7 @@
 // all and any: the minimum and the maximum of bools.
 #include "dispatch/declaration.h"
 #include "ops/common/fill_value.h"
-#include "ops/common/shapes.h"
+#include "ops/indexing/masking.h"
 #include "ops/pointwise/pointwise_op.h"
 #include "ops/reduce/reduced_dims.h"
 
@@ -11,14 +11,6 @@ namespace {
 
 template <Combine Which>
 constexpr const char* kTruthName = Which == Combine::Max ? "any" : "all";
-
-// A byte for each element, which is zero or not.
-Tensor as_flags(OpContext& context, const Tensor& self) {
-  if (self.element_size() == 1 && !self.is_floating_point()) return self;
-  Tensor flags = context.allocate(self.sym_sizes(), preserved_strides(self), at::kBool);
-  cast_into(context, flags, self);
-  return flags;
-}
 
 // Unlike a sum, it takes an empty list of dimensions for none.
 template <Combine Which>
@@ -30,10 +22,10 @@ Tensor truth_over(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdim
   Tensor out = context.allocate(reduced.result_sizes(keepdim), type);
   if (!context.must_fill(out)) return out;
   if (self.numel() == 0) {
-    fill(context, out, FillValue(context, at::Scalar(Which == Combine::Min), type));
+    fill_with(context, out, Which == Combine::Min);
     return out;
   }
-  const Tensor flags = as_flags(context, self);
+  const Tensor flags = has_flag_bytes(self) ? self : cast_clone(context, self, at::kBool);
   ReducePlan plan{.out = bytes_to_write(out),
                   .a = bytes_to_read(flags),
                   .in_dtype = Dtype::Bool,

@@ -53,9 +53,9 @@ class BagLookup {
 
     const GroupedEdges groups{checked_offsets(), {}, contiguous(context_, indices_)};
     check_values(context_, groups.rows, "indices", {.bound = table_.size(0)});
-    if (mode_ == BagMode::Sum) fill(context_, sizes, zero_of(sizes));
+    if (mode_ == BagMode::Sum) fill_with(context_, sizes, 0);
     if (bags_ == 0) {
-      fill(context_, ids, zero_of(ids));
+      fill_with(context_, ids, 0);
     } else {
       reduce(groups, out, sizes, winners);
       // Without the last offset, so that any index after it counts as one of the last bag.
@@ -71,10 +71,6 @@ class BagLookup {
   Reduction how() const {
     return {mode_ == BagMode::Max ? Combine::Max : Combine::Sum, mode_ == BagMode::Mean};
   }
-  FillValue zero_of(const Tensor& tensor) const {
-    return {context_, at::Scalar(0), tensor.scalar_type()};
-  }
-
   void check_scales() const {
     BTEN_CHECK(context_, mode_ == BagMode::Sum,
                "per_sample_weights only supported with mode='sum'");
@@ -100,7 +96,7 @@ class BagLookup {
   Tensor checked_offsets() {
     const int64_t count = indices_.numel(), given = offsets_.numel();
     Tensor all = context_.allocate({bags_ + 1}, at::kLong);
-    fill(context_, all, {context_, at::Scalar(count), at::kLong});
+    fill_with(context_, all, count);
     if (given == 0) return all;
     cast_into(context_, all.narrow(0, 0, given), offsets_);
     if (all.is_cpu()) {
@@ -121,7 +117,8 @@ class BagLookup {
     const Tensor rows = has_columns ? out : context_.allocate({bags_, 1}, out.scalar_type());
     SegmentPlan plan = plan_over(context_, groups, rows);
     how().apply_to(plan);
-    plan.if_empty = operands.constant_rows(zero_of(out), plan.columns);
+    plan.if_empty =
+        operands.constant_rows({context_, at::Scalar(0), out.scalar_type()}, plan.columns);
     plan.table = has_columns ? operands.rows(table_) : plan.if_empty;
     plan.table_rows = table_.size(0);
     plan.weights = operands.rows(scales_);

@@ -59,7 +59,7 @@ Tensor gather_dot(const Tensor& a, const Tensor& a_index, const Tensor& b, const
   plan.b_rows =
       groups ? index_array(targets) : operands.checked_index(b_index, b.size(0), "b_index");
   if (out.numel() == 0 || plan.span == 0) {
-    fill(context, out, {context, at::Scalar(0), out.scalar_type()});
+    fill_with(context, out, 0);
     return out;
   }
   plan.a = operands.rows(with_rows_of(a, row));

@@ -3,6 +3,7 @@
 #include <ATen/ops/arange.h>
 
 #include "dispatch/declaration.h"
+#include "ops/common/copies.h"
 #include "ops/indexing/element_index.h"
 #include "ops/indexing/slices.h"
 #include "ops/pointwise/pointwise_op.h"

@@ -162,9 +162,7 @@ std::shared_ptr<KnownIndex> know(OpContext& context, const EdgeEnds& ends) {
     return known;
   }
   check();
-  const Tensor copy = context.allocate(index.sym_sizes(), at::kInt);
-  cast_into(context, copy, index);
-  auto known = std::make_shared<KnownIndex>(copy, ends.rows);
+  auto known = std::make_shared<KnownIndex>(cast_copy(context, index, at::kInt), ends.rows);
   keep(known, ends.index);
   return known;
 }

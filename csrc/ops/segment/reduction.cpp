@@ -16,8 +16,7 @@ Reduction Reduction::named(const OpContext& context, std::string_view name) {
 }
 
 void Reduction::check_takes(const OpContext& context, ScalarType type) const {
-  BTEN_CHECK_SUPPORTED(context, !is_extreme() || !at::isComplexType(type),
-                       "complex numbers have no order");
+  if (is_extreme()) context.check_has_order(type);
   BTEN_CHECK_SUPPORTED(context, !is_mean || type != at::kBool, "bools have no mean");
 }
 

@@ -1,5 +1,6 @@
 #include "ops/segment/row_operands.h"
 
+#include "ops/common/copies.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
 
@@ -37,6 +38,11 @@ IndexArray index_array(const Tensor& index) {
   return index.defined() ? IndexArray{bytes_to_read(index), width_of(index)} : IndexArray{};
 }
 
+Tensor as_index(OpContext& context, const Tensor& integers) {
+  const bool fits = integers.element_size() < 4 || integers.scalar_type() == at::kInt;
+  return contiguous_as(context, integers, fits ? at::kInt : at::kLong);
+}
+
 void check_index_vector(const OpContext& context, const Tensor& index, const char* name) {
   context.check_supported(index);
   context.check_device(index, name);
@@ -54,8 +60,7 @@ RowArray RowOperands::rows(const Tensor& tensor) {
   }
   const bool repeats = tensor.stride(0) == 0;
   const Tensor distinct = repeats ? tensor.narrow(0, 0, 1) : tensor;
-  const Tensor& copy = kept_.emplace_back(context_.allocate(distinct.sym_sizes(), type_));
-  cast_into(context_, copy, distinct);
+  const Tensor& copy = kept_.emplace_back(cast_copy(context_, distinct, type_));
   return {bytes_to_read(copy), repeats ? 0 : copy.stride(0) * width_of(copy)};
 }
 

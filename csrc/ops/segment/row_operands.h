@@ -1,7 +1,6 @@
 // Tensors as the rows and index arrays of core/segment_plans.h.
 #pragma once
 
-#include "ops/common/copies.h"
 #include "ops/common/fill_value.h"
 
 namespace bten::ops {
@@ -18,6 +17,9 @@ Tensor index_of_rows(SymIntArrayRef table, int64_t dim, const Tensor& index, int
 
 // Of a contiguous tensor; an undefined one counts 0, 1, 2 and so on.
 IndexArray index_array(const Tensor& index);
+
+// Any integers, as contiguous int32 or int64. A uint64 past the range of those becomes negative.
+Tensor as_index(OpContext& context, const Tensor& integers);
 
 // That `index` is a vector of int32 or int64 on the call's device.
 void check_index_vector(const OpContext& context, const Tensor& index, const char* name);

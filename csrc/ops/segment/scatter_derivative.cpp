@@ -3,7 +3,6 @@
 #include "ops/common/shapes.h"
 #include "ops/indexing/element_index.h"
 #include "ops/indexing/slices.h"
-#include "ops/pointwise/pointwise_op.h"
 #include "ops/segment/row_operands.h"
 
 namespace bten::ops {
@@ -115,16 +114,7 @@ Tensor ScatterDerivative::total(const Terms& masks) const {
 
 // The number of terms, with size 1 where it is the same all along a dimension.
 Tensor ScatterDerivative::term_counts(bool with_own) const {
-  Sizes sizes(scatter_.sizes);
-  Tensor index = scatter_.index;
-  for (int64_t d = 0; d < std::min(index.dim(), std::ssize(sizes)); ++d) {
-    if (d == scatter_.dim || !surely_equal(index.sym_stride(d), 0) ||
-        !surely_equal(index.sym_size(d), sizes[d])) {
-      continue;
-    }
-    sizes[d] = 1;
-    index = index.narrow(d, 0, 1);
-  }
+  const auto [sizes, index] = places_to_count(scatter_.sizes, scatter_.dim, scatter_.index);
   const Tensor one = index.new_ones({}, at::kLong), ones = one.expand_symint(index.sym_sizes());
   if (!with_own) {
     return call("scatter_add", zeros_to_scatter_into(one, sizes), scatter_.dim, index, ones);

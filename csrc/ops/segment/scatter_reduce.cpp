@@ -4,7 +4,6 @@
 #include "dispatch/declaration.h"
 #include "ops/common/copies.h"
 #include "ops/common/overlap.h"
-#include "ops/common/shapes.h"
 #include "ops/indexing/element_index.h"
 #include "ops/indexing/masking.h"
 #include "ops/indexing/override_conditions.h"
@@ -19,31 +18,19 @@ namespace bten::ops {
 
 namespace {
 
-// How many entries reach each place of `table`, plus `base`. It has size 1 where the index is
-// expanded over the whole of a dimension, and so counts each row once.
-Tensor count_entries(OpContext& context, const Tensor& table, int64_t dim, Tensor index,
+// How many entries reach each place of `table`, plus `base`, in the sizes of places_to_count.
+Tensor count_entries(OpContext& context, const Tensor& table, int64_t dim, const Tensor& entries,
                      int64_t base) {
-  Sizes sizes(table.sym_sizes());
-  for (int64_t d = 0; d < std::min(table.dim(), index.dim()); ++d) {
-    if (d == dim || index.stride(d) != 0 || index.size(d) != table.size(d)) continue;
-    sizes[d] = 1;
-    index = index.narrow(d, 0, 1);
-  }
+  const auto [sizes, index] = places_to_count(table.sym_sizes(), dim, entries);
   const ScalarType type =
       index.numel() < std::numeric_limits<int32_t>::max() ? at::kInt : at::kLong;
   Tensor counts = context.allocate(sizes, type);
-  fill(context, counts, FillValue(context, at::Scalar(base), type));
+  fill_with(context, counts, base);
   const Raises error = context.on_bad_index;
   const ElementIndex places(context, counts, dim, index);
   context.on_bad_index = error;
   places.scatter(counts, FillValue(context, at::Scalar(1), type), Combine::Sum);
   return counts;
-}
-
-Tensor cast_copy(OpContext& context, const Tensor& tensor, ScalarType type) {
-  Tensor copy = context.allocate(tensor.sym_sizes(), type);
-  cast_into(context, copy, tensor);
-  return copy;
 }
 
 class ScatterReduction {

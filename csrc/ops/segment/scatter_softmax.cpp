@@ -1,5 +1,6 @@
 // scatter_softmax and its gradient. Each works inside its result, unless that is a narrow float.
 #include "dispatch/declaration.h"
+#include "ops/common/copies.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
 #include "ops/segment/grouped_edges.h"

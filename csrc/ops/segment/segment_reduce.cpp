@@ -10,7 +10,6 @@
 #include "ops/common/shapes.h"
 #include "ops/indexing/override_conditions.h"
 #include "ops/indexing/slices.h"
-#include "ops/pointwise/pointwise_op.h"
 #include "ops/segment/grouped_edges.h"
 #include "ops/segment/row_operands.h"
 #include "ops/segment/scatter_derivative.h"

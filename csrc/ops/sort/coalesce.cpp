@@ -4,6 +4,8 @@
 #include "dispatch/declaration.h"
 #include "ops/common/copies.h"
 #include "ops/indexing/selection.h"
+#include "ops/segment/grouped_edges.h"
+#include "ops/segment/reduction.h"
 #include "ops/segment/row_operands.h"
 #include "ops/sort/distinct.h"
 #include "ops/sort/grouping.h"
@@ -28,23 +30,14 @@ FillValue nothing_to_add(OpContext& context, ScalarType type) {
 void add_groups_of_rows(OpContext& context, const Tensor& sums, const Tensor& values,
                         const Grouping& groups) {
   const ScalarType type = values.scalar_type();
-  const int64_t columns = values.numel() / values.size(0);
+  const GroupedEdges rows{.offsets = groups.offsets, .rows = groups.order};
   RowOperands operands(context, type);
-  const RowArray start = operands.constant_rows(nothing_to_add(context, type), columns);
-  context.run(&Backend::reduce_segments,
-              SegmentPlan{.dtype = context.dtype(type),
-                          .combine = type == at::kBool ? Combine::Max : Combine::Sum,
-                          .segments = sums.size(0),
-                          .entries = values.size(0),
-                          .columns = columns,
-                          .span = columns,
-                          .offsets = index_array(groups.offsets),
-                          .rows = index_array(groups.order),
-                          .table = operands.rows(values),
-                          .table_rows = values.size(0),
-                          .out = result_rows(sums),
-                          .start = start,
-                          .if_empty = start});
+  SegmentPlan plan = plan_over(context, rows, sums);
+  Reduction{Combine::Sum}.apply_to(plan);
+  plan.table = operands.rows(values);
+  plan.table_rows = values.size(0);
+  plan.start = plan.if_empty = operands.constant_rows(nothing_to_add(context, type), plan.columns);
+  context.run(&Backend::reduce_segments, plan);
 }
 
 Tensor coalesce(const Tensor& self) {

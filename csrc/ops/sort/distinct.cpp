@@ -5,7 +5,6 @@
 
 #include "dispatch/declaration.h"
 #include "ops/common/copies.h"
-#include "ops/sort/sorting.h"
 
 namespace bten::ops {
 
@@ -36,7 +35,7 @@ class DistinctResults final : public UniquePlan::Allocator {
 }  // namespace
 
 DistinctRows distinct_rows(OpContext& context, const Tensor& rows, DistinctRows::Options options) {
-  if (!options.consecutive) check_has_order(context, rows.scalar_type());
+  if (!options.consecutive) context.check_has_order(rows.scalar_type());
   DistinctRows found;
   DistinctResults results(context, rows, options.with_counts, found);
   found.inverse = context.allocate({options.with_inverse ? rows.size(0) : 0}, at::kLong);
@@ -69,7 +68,7 @@ Distinct distinct_elements(const char* name, const Tensor& self, DistinctRows::O
 // As aten's, it gives the inverse and the counts even if they are not asked for.
 Distinct distinct_slices(const char* name, const Tensor& self, int64_t dim, bool consecutive) {
   OpContext context(name, self);
-  if (!consecutive) check_has_order(context, self.scalar_type());
+  if (!consecutive) context.check_has_order(self.scalar_type());
   BTEN_CHECK_INDEX(context, self.dim() > 0, "Dimension specified as ", dim,
                    " but tensor has no dimensions");
   dim = context.wrap_dim(dim, self.dim());

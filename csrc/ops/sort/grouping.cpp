@@ -20,7 +20,7 @@ Grouping group_by_key(OpContext& context, const Tensor& keys, const SymInt& boun
       count.max(bound) < std::numeric_limits<int32_t>::max() ? at::kInt : at::kLong;
   Grouping groups{context.allocate({count}, type), context.allocate({checked_sum(bound, 1)}, type)};
   if (!context.must_fill(keys)) {
-    fill(context, groups.offsets, FillValue(context, at::Scalar(0), type));
+    fill_with(context, groups.offsets, 0);
     return groups;
   }
   const Tensor dense = contiguous(context, keys);

@@ -1,6 +1,5 @@
 // searchsorted, bucketize, and the drop-in's isin.
 #include "dispatch/declaration.h"
-#include "ops/common/copies.h"
 #include "ops/common/fill_value.h"
 #include "ops/common/shapes.h"
 #include "ops/pointwise/pointwise_op.h"
@@ -72,7 +71,7 @@ Tensor find_places(const char* name, const Tensor& sequence, Operand queries, bo
   // As in aten, dtypes that do not mix pass if there is nothing to look for.
   const bool is_idle = queries.tensor != nullptr && surely_equal(queries.tensor->sym_numel(), 0);
   const ScalarType type = is_idle ? sorted.scalar_type() : promoted(context, sorted, queries);
-  check_has_order(context, type);
+  context.check_has_order(type);
   BTEN_CHECK(context, !out_int32 || !TORCH_GUARD_OR_FALSE(sorted.sym_size(-1).sym_ge(INT32_MAX)),
              "the size of boundaries' last dimension should be less than ", INT32_MAX,
              " with out_int32, but it is ", sorted.sym_size(-1));
@@ -88,8 +87,7 @@ Tensor find_places(const char* name, const Tensor& sequence, Operand queries, bo
   Tensor keys = queries.tensor != nullptr ? *queries.tensor : context.allocate({}, searched);
   if (queries.number != nullptr) {
     if (const int beyond = side_of_range(context, *queries.number, type)) {
-      fill(context, out,
-           FillValue(context, at::Scalar(beyond > 0 ? length : 0), out.scalar_type()));
+      fill_with(context, out, beyond > 0 ? length : 0);
       return out;
     }
     fill(context, keys, FillValue(cast_to_element(context, *queries.number, searched)));
@@ -144,10 +142,10 @@ Tensor isin(const Tensor& elements, const Tensor& test_elements, bool /*assume_u
   context.check_supported(test_elements);
   context.check_device(test_elements, "test_elements");
   const ScalarType type = promoted(context, elements, test_elements);
-  check_has_order(context, type);
+  context.check_has_order(type);
   Tensor out = context.allocate(elements.sym_sizes(), at::kBool);
   if (!context.must_fill(out) || test_elements.numel() == 0) {
-    fill(context, out, FillValue(context, at::Scalar(invert), at::kBool));
+    fill_with(context, out, invert);
     return out;
   }
   const int64_t count = test_elements.numel();

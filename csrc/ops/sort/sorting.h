@@ -5,8 +5,6 @@
 
 namespace bten::ops {
 
-void check_has_order(const OpContext& context, ScalarType type);
-
 // Fills the results with the first of `self` along `dim`, as many as they hold. They are dense and
 // have the same strides. `values` may be undefined if all are kept.
 void sort_into(OpContext& context, const Tensor& self, int64_t dim, bool descending,
