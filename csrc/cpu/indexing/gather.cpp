@@ -17,8 +17,7 @@ bool gather_partition(ThreadPartition& partition, Move move) {
   }
   const Loop<1>& entries = plan.data.loop;
   const int64_t step = entries.stride[0][0];
-  const bool misses_cache = plan.table_bytes / plan.outer.count() > kCachedTableBytes;
-  const int64_t ahead = misses_cache ? rows_ahead(move.span()) : 0;
+  const int64_t ahead = entries_ahead(plan, move.span());
 
   const auto gather_run = [=](char* to, const char* table, const int64_t* offsets,
                               int64_t count) BTEN_LAMBDA {

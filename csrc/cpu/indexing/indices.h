@@ -1,6 +1,7 @@
 // Turns indices into offsets a block at a time, and divides an IndexPlan among threads.
 #pragma once
 
+#include "cpu/shape/moves.h"
 #include "cpu/shape/sequence.h"
 
 namespace bten::cpu::BTEN_ISA {
@@ -10,6 +11,11 @@ using EntryOffsets = OffsetBuffer<kEntriesPerBlock>;
 
 // A smaller table stays in the core's own caches, where prefetching only costs.
 inline constexpr int64_t kCachedTableBytes = int64_t{1024} * 1024;
+
+// How many entries ahead to prefetch rows of `span` bytes: none, if a slice stays in the cache.
+BTEN_INLINE int64_t entries_ahead(const IndexPlan& plan, int64_t span) {
+  return plan.table_bytes / plan.outer.count() > kCachedTableBytes ? rows_ahead(span) : 0;
+}
 
 // Lists the table offsets of entries [begin, begin + count). False if an index is out of range.
 bool resolve_entries(const IndexPlan& plan, int64_t begin, int64_t count, int64_t* offsets);

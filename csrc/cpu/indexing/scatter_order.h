@@ -27,8 +27,7 @@ struct ScatterPartition : ThreadPartition {
     if constexpr (kIsSingleElement<Apply>) {
       if (owns_all()) take_plain_entries<Apply::kBytes>(*this, table, Widen, apply);
     }
-    const bool misses_cache = plan.table_bytes / plan.outer.count() > kCachedTableBytes;
-    const int64_t ahead = misses_cache ? rows_ahead(apply.span()) : 0;
+    const int64_t ahead = entries_ahead(plan, apply.span());
     Block block;
     if (is_tall()) {
       if (entry_begin == entry_end) return true;

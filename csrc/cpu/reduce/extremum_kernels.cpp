@@ -189,8 +189,8 @@ struct Extremes {
       call.rows = WithPositions ? std::min(rows, kMostSteps) : rows;
       int64_t column = 0;
       for (; column + kStrip * kCount <= call.columns; column += kStrip * kCount) {
-        Candidates::kAreQuick&& call.rows >= kManyRows ? strip_of_floats<kStrip>(call, column)
-                                                       : strip<kStrip>(call, column);
+        const bool by_candidates = Candidates::kAreQuick && call.rows >= kManyRows;
+        by_candidates ? strip_of_floats<kStrip>(call, column) : strip<kStrip>(call, column);
       }
       if (call.columns < kCount) strip<1>(call, 0, column = call.columns);
       for (; column < call.columns; column += kCount) {
@@ -233,7 +233,8 @@ struct Extremes {
     call.in.data += done * call.in.stride;
     call.rows -= done;
     call.first += done;
-    call.columns* call.rows < kFewTerms ? one_by_one<false>(call) : in_strips(call);
+    const int64_t terms = call.columns * call.rows;
+    terms < kFewTerms ? one_by_one<false>(call) : in_strips(call);
   }
 
   static void start(Leaders leaders, int64_t count, int64_t first) {

@@ -83,16 +83,16 @@ struct Multiplier {
     const auto place = [&](int i) BTEN_LAMBDA {
       return out + i / Vectors * sums_pitch + int64_t{i % Vectors} * kVectorBytes;
     };
-#pragma GCC unroll 32
+    BTEN_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) sums[i] = p.adds ? load<V>(place(i)) : V{};
     for (int64_t k = 0; k < p.depth; ++k, a += sizeof(Sum), b += p.b.pitch) {
-#pragma GCC unroll 32
+      BTEN_UNROLL
       for (int i = 0; i < Rows * Vectors; ++i) {
         sums[i] = add_product(sums[i], splat<V>(load<Sum>(a + i / Vectors * p.a.pitch)),
                               load<V>(b + int64_t{i % Vectors} * kVectorBytes));
       }
     }
-#pragma GCC unroll 32
+    BTEN_UNROLL
     for (int i = 0; i < Rows * Vectors; ++i) store(place(i), sums[i]);
   }
 

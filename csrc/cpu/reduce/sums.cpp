@@ -74,8 +74,8 @@ class Reduction {
                                                                                               : 1;
   }
 
-  void choose_kernels(bool b_is_splat) {
-    const Term product = b_is_splat ? Term::ProductWithSplat : Term::Product;
+  void choose_kernels() {
+    const Term product = b_is_splat_ ? Term::ProductWithSplat : Term::Product;
     kernels_ = sum_kernels(plan_.dtype, plan_.b == nullptr ? Term::Plain : product);
     casts_ = {plan_.in_dtype, plan_.dtype, kernels_.input};
     total_width_ = width_of(kernels_.total);
@@ -94,7 +94,7 @@ class Reduction {
 
   // Each row of a tile is a stretch of one reduced dimension, and gives one total.
   void along_rows() {
-    choose_kernels(false);
+    choose_kernels();
     const Loop<2>& reduced = plan_.reduced;
     const int64_t* sizes = reduced.size;
     const auto along =
@@ -175,8 +175,8 @@ class Reduction {
   void down_columns() {
     constexpr int64_t kLeastBlockRows = 512, kLeastBlockElements = int64_t{32} * 1024;
     const Loop<2> kept = columns();
-    const bool b_is_splat = kept.stride[0][1] == 0;
-    choose_kernels(b_is_splat);
+    b_is_splat_ = kept.stride[0][1] == 0;
+    choose_kernels();
     const int64_t terms = plan_.reduced.count(), folds = fold();
     const int64_t block_rows =
         divide_up(std::max(kLeastBlockRows, kLeastBlockElements / outputs_), folds) * folds;
@@ -193,7 +193,7 @@ class Reduction {
       Stage a(Stage::In, casts_,
               {kept.stride[0][0], row_step[0] * folds, width * folds, height, tiles});
       Stage b(Stage::In, plan_.b != nullptr ? casts_ : CastChain{},
-              {kept.stride[0][1], row_step[1], b_is_splat ? 1 : width, height, tiles});
+              {kept.stride[0][1], row_step[1], b_is_splat_ ? 1 : width, height, tiles});
       if (tasks == planes && folds == 1 && terms == height)
         return add_planes(kept, begin, end, a, b);
       alignas(kCacheLine) char totals[kTotalsBytes];
@@ -205,16 +205,7 @@ class Reduction {
         const auto base = kept.offsets_at(output);
         const auto add = [&](const auto& at, int64_t row, int64_t length, int64_t rows) {
           const auto offset = [&](int k) { return base[k] + at[k] + row * row_step[k]; };
-          const Rows in = a.read(plan_.a + offset(0), length, rows);
-          kernels_.down_columns({{totals, 0},
-                                 in,
-                                 plan_.b != nullptr
-                                     ? b.read(plan_.b + offset(1), b_is_splat ? 1 : length, rows)
-                                     : Rows{},
-                                 length,
-                                 rows,
-                                 nullptr,
-                                 ahead_down_columns(in, length * width_of(kernels_.input), rows)});
+          add_tile(totals, {offset(0), offset(1)}, length, rows, a, b);
         };
         std::memset(totals, 0, bytes * folds);
         for_each_run(plan_.reduced, first, std::min(block_rows, terms - first),
@@ -237,11 +228,20 @@ class Reduction {
     });
   }
 
+  // Adds the columns of the tile that lies at these offsets in a and b.
+  BTEN_INLINE void add_tile(char* totals, Loop<2>::Offsets at, int64_t columns, int64_t rows,
+                            Stage& a, Stage& b) const {
+    const Rows in = a.read(plan_.a + at[0], columns, rows);
+    const Rows factors =
+        plan_.b != nullptr ? b.read(plan_.b + at[1], b_is_splat_ ? 1 : columns, rows) : Rows{};
+    const int64_t ahead = ahead_down_columns(in, columns * width_of(kernels_.input), rows);
+    kernels_.down_columns({{totals, 0}, in, factors, columns, rows, nullptr, ahead});
+  }
+
   // Planes [begin, end) of `kept`, which are each one tile. Several are started and finished at
   // once.
   void add_planes(Loop<2> kept, int64_t begin, int64_t end, Stage& a, Stage& b) const {
     const int64_t count = kept.size[0], rows = plan_.reduced.size[0], bytes = count * total_width_;
-    const int64_t b_columns = kept.stride[0][1] == 0 ? 1 : count;
     kept.rebuild_from(1);
     alignas(kCacheLine) char totals[kTotalsBytes];
     for (int64_t planes = 0; begin < end; begin += planes) {
@@ -249,15 +249,7 @@ class Reduction {
       std::memset(totals, 0, planes * bytes);
       char* next = totals;
       for_each_iteration(kept, begin, planes, [&](auto at) BTEN_LAMBDA {
-        const Rows in = a.read(plan_.a + at[0], count, rows);
-        kernels_.down_columns(
-            {{std::exchange(next, next + bytes), 0},
-             in,
-             plan_.b != nullptr ? b.read(plan_.b + at[1], b_columns, rows) : Rows{},
-             count,
-             rows,
-             nullptr,
-             ahead_down_columns(in, count * width_of(kernels_.input), rows)});
+        add_tile(std::exchange(next, next + bytes), at, count, rows, a, b);
       });
       finish(totals, begin * count, planes * count);
     }
@@ -339,6 +331,7 @@ class Reduction {
   Context& context_;
   int64_t outputs_;
   bool runs_along_rows_;
+  bool b_is_splat_ = false;  // going down columns, one element of b serves a whole row
   SumKernels kernels_{};
   CastChain casts_{};
   int64_t total_width_ = 0;

@@ -46,15 +46,6 @@ class ThinKernel {
     return divide_up(p.columns, kColumnsTogether);
   }
 
-  template <int Distance = kCount / 2>
-  static BTEN_INLINE Sum total_of(V x) {
-    if constexpr (Distance == 0) {
-      return x[0];
-    } else {
-      return total_of<Distance / 2>(x + shuffle<AcrossBy<Distance>>(x, x));
-    }
-  }
-
   template <int Rows>
   static void tiles(const DotProducts& p, int64_t row, int64_t column) {
     constexpr int kColumns =
@@ -104,7 +95,7 @@ class ThinKernel {
         BTEN_UNROLL
         for (int v = 0; v < half; ++v) sums[v][i] += sums[v + half][i];
       }
-      totals[i] = total_of(sums[0][i]);
+      totals[i] = sum_of_lanes(sums[0][i]);
     }
     write(p, totals, row, column, Rows, Columns);
   }

@@ -1,26 +1,12 @@
 // A dot product for each edge. Floats add in the lanes of 64 bytes, whatever the registers hold.
 #include "cpu/kernels.h"
 #include "cpu/segment/entry_block.h"
-#include "cpu/segment/strip.h"
+#include "cpu/vec/across_lanes.h"
+#include "cpu/vec/elements.h"
 
 namespace bten::cpu::BTEN_ISA {
 
 namespace {
-
-// The two halves of `x`, added, until one lane is left.
-template <class V>
-BTEN_INLINE Lane<V> sum_of_lanes(V x) {
-  if constexpr (kLanes<V> == 2) {
-    return x[0] + x[1];
-  } else {
-    return [x]<int... I>(std::integer_sequence<int, I...>) BTEN_LAMBDA {
-      constexpr int kHalf = sizeof...(I);
-      return sum_of_lanes(__builtin_shufflevector(x, x, I...) +
-                          __builtin_shufflevector(x, x, (I + kHalf)...));
-    }
-    (std::make_integer_sequence<int, kLanes<V> / 2>{});
-  }
-}
 
 // The rows of one head of one edge.
 template <class T, bool Tied>
@@ -73,7 +59,7 @@ BTEN_INLINE auto dot_in_order(const Pair<T, Tied>& pair, int64_t span) {
   Number<DotResult<T>> total{};
   for (int64_t column = 0; column < span; ++column) {
     const auto read = [=](const char* row)
-                          BTEN_LAMBDA { return Strip<T, 1>::read(row + column * sizeof(T)); };
+                          BTEN_LAMBDA { return load_value<T>(row + column * sizeof(T)); };
     total = plus(total, cast_value<DotResult<T>>(pair.products(read)));
   }
   return total;
@@ -116,9 +102,9 @@ void dot_edges(const PairDotPlan& given, int64_t begin, int64_t end) {
             pair.scale = load<T>(ties.scale[begin + e] + head * sizeof(T));
         }
         if constexpr (Width == 1) {
-          Strip<DotResult<T>, 1>::write(out, dot_in_order(pair, span));
+          store_value<DotResult<T>>(out, dot_in_order(pair, span));
         } else {
-          Strip<T, 1>::write(out, dot_in_lanes<Width>(pair, span));
+          store_value<T>(out, dot_in_lanes<Width>(pair, span));
         }
       }
     }

@@ -56,10 +56,11 @@ class SegmentReduction {
   }
 
   int64_t first_segment(int64_t task) const {
+    const int64_t cost = task * task_cost_;
     int64_t low = 0, high = plan_.segments;
     while (low < high) {
       const int64_t middle = low + (high - low) / 2;
-      cost_before(middle) < task* task_cost_ ? low = middle + 1 : high = middle;
+      cost_before(middle) < cost ? low = middle + 1 : high = middle;
     }
     return low;
   }

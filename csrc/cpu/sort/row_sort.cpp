@@ -43,8 +43,8 @@ void cut_into_buckets(const ForEachBlock& for_each_block, int64_t count, KeyRang
   };
   std::fill_n(team.counts, team.threads * kBins, 0);
   on_each_thread([=](int64_t* __restrict counts, const Word* some, int64_t size) {
-    _Pragma("GCC unroll 4") for (int64_t i = 0; i < size;
-                                 ++i)++ counts[(some[i] - lowest) >> shift];
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < size; ++i) ++counts[(some[i] - lowest) >> shift];
   });
 
   // A bucket of one key needs no sorting. Any two others in a row hold more than `target`.

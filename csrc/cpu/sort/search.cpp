@@ -49,7 +49,8 @@ class SearchTree {
     std::fill_n(found, count, 0);
     for (int level = levels_ - 1; level >= 0; --level) {
       const Key* nodes = keys + start_[level];
-      _Pragma("GCC unroll 4") for (int64_t q = 0; q < count; ++q) {
+#pragma GCC unroll 4
+      for (int64_t q = 0; q < count; ++q) {
         const int64_t first = found[q] * kFanOut;
         uint64_t less = 0;
         BTEN_UNROLL

@@ -45,7 +45,8 @@ void write_inverse(const UniquePlan& plan, const KeyCodec& codec, const PlaceOf&
     for_each_block_of(plan, codec, begin, end, [&](const int64_t* keys, int64_t first, int64_t n) {
       const PlaceOf own = place_of;  // which no store can alias
       int64_t* inverse = plan.inverse + first;
-      _Pragma("GCC unroll 4") for (int64_t i = 0; i < n; ++i) inverse[i] = own(keys[i]);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < n; ++i) inverse[i] = own(keys[i]);
     });
   });
 }
@@ -125,7 +126,8 @@ void tally_in_table(const UniquePlan& plan, const KeyCodec& codec, const KeyRang
     std::fill_n(counts, keys, 0);
     for_each_block_of(plan, codec, part_start(rows, t, tables), part_start(rows, t + 1, tables),
                       [counts, lowest = range.lowest](const int64_t* some, int64_t, int64_t count) {
-                        _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+                        for (int64_t i = 0; i < count; ++i) {
                           ++counts[some[i] - lowest];
                         }
                       });

@@ -28,6 +28,21 @@ BTEN_INLINE V smallest_lane(V x) {
   return ~largest_lane(~x);
 }
 
+// The two halves of `x`, added, until one lane is left.
+template <class V>
+BTEN_INLINE Lane<V> sum_of_lanes(V x) {
+  if constexpr (kLanes<V> == 2) {
+    return x[0] + x[1];
+  } else {
+    return [x]<int... I>(std::integer_sequence<int, I...>) BTEN_LAMBDA {
+      constexpr int kHalf = sizeof...(I);
+      return sum_of_lanes(__builtin_shufflevector(x, x, I...) +
+                          __builtin_shufflevector(x, x, (I + kHalf)...));
+    }
+    (std::make_integer_sequence<int, kLanes<V> / 2>{});
+  }
+}
+
 // `x` moved up by `Distance` lanes, with the last ones of `before` below it.
 template <int Distance, class V>
 BTEN_INLINE V shifted_up(V before, V x) {

@@ -15,10 +15,6 @@ namespace bten::cpu::BTEN_ISA {
     } else {                                     \
       return math::name(x);                      \
     }                                            \
-  }                                              \
-  template <class V>                             \
-  static BTEN_INLINE V fast_##name(V x) {        \
-    return name(x);                              \
   }
 
 struct Math {
