@@ -13,6 +13,7 @@ import subprocess
 import pytest
 
 from bten import _library
+from harness.child import output_of
 
 pytestmark = [
     pytest.mark.deselect_if(platform.machine() != "x86_64", reason="only x86 has several builds"),
@@ -80,3 +81,14 @@ def test_planted_leaks_are_found(tmp_path):
         "shift",
         "too_wide",
     ]
+
+
+@pytest.mark.full
+@pytest.mark.skipif(shutil.which("qemu-x86_64") is None, reason="needs qemu-user")
+@pytest.mark.parametrize(
+    ("processor", "best"), [("Haswell", "avx2"), ("Haswell,-f16c", "baseline")]
+)
+def test_a_processor_that_hides_one_feature_gets_the_set_below(processor, best):
+    program = "import bten, torch; print(torch.ops.bten._cpu_isa())"
+    emulator = ("qemu-x86_64", "-cpu", processor)
+    assert output_of("-c", program, under=emulator, BTEN_CPU_ISA="").strip() == best
