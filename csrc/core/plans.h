@@ -186,8 +186,15 @@ struct GemmPlan {
   Loop<3> batch;            // out, a, b
   bool keeps_sums = false;  // on the CPU only: `out` gets the sums, before they are rounded
 
-  // The CPU has loops of their own for few rows by a `b` that is contiguous one way or the other.
-  static constexpr int64_t kLongSide = 64;
+  // The CPU has loops of their own for a few rows or columns by an operand with long contiguous
+  // lines.
+  static constexpr int64_t kLongSide = 64, kFewLines = 16;
+  bool dots_rows_of_a() const {
+    return n <= kFewLines && k >= kLongSide && a.column_stride == width_of(dtype);
+  }
+  bool dots_columns_of_b() const {
+    return m <= kFewLines && k >= kLongSide && b.row_stride == width_of(dtype);
+  }
   bool is_wide() const {
     return m <= 8 && std::min(n, k) >= kLongSide && b.column_stride == width_of(dtype);
   }

@@ -70,7 +70,11 @@ def test_writers_and_products_at_rank_64(device):
         assert_same(got.squeeze(), want)
 
 
-@pytest.mark.parametrize("function", [bten.sum, lambda x: bten.flip(x, [0])], ids=["sum", "flip"])
+@pytest.mark.parametrize(
+    "function",
+    [bten.sum, lambda x: bten.flip(x, [0]), lambda x: torch.ops.bten.all.dims(x, [])],
+    ids=["sum", "flip", "all"],
+)
 def test_a_list_of_dimensions_stops_at_rank_64(function):
     with pytest.raises(RuntimeError, match="up to 64 dims"):
         function(torch.ones([1] * 65))

@@ -120,10 +120,8 @@ GemmPlan::Matrix transposed(GemmPlan::Matrix matrix) {
 }  // namespace
 
 bool multiply_thin(const GemmPlan& plan, const GemmLoops& loops, Context& context) {
-  constexpr int64_t kFewRows = 16;
-  const bool b_suits = plan.m <= kFewRows && plan.b.row_stride == loops.width;
-  const bool a_suits = plan.n <= kFewRows && plan.a.column_stride == loops.width;
-  if (plan.k < GemmPlan::kLongSide || !(a_suits || b_suits)) return false;
+  const bool a_suits = plan.dots_rows_of_a(), b_suits = plan.dots_columns_of_b();
+  if (!a_suits && !b_suits) return false;
   const bool turned = a_suits && (!b_suits || plan.n < plan.m);
   const GemmPlan::Matrix few = turned ? transposed(plan.b) : plan.a,
                          many = turned ? plan.a : transposed(plan.b);

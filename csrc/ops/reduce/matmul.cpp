@@ -70,9 +70,8 @@ bool is_reduction(const GemmPlan& plan, const OpContext& context) {
                        at::isIntegralType(scalar_type_of(plan.dtype), false);
   if ((is_tiny || plan.is_wide()) && context.device().is_cpu()) return false;
   if ((plan.m == 1) == (plan.n == 1)) return plan.m == 1;
-  const int64_t step = plan.n == 1 ? plan.a.column_stride : plan.b.row_stride;
-  return !context.device().is_cpu() || step != bten::width_of(plan.dtype) ||
-         plan.k < GemmPlan::kLongSide;
+  const bool is_thin = plan.n == 1 ? plan.dots_rows_of_a() : plan.dots_columns_of_b();
+  return !(is_thin && context.device().is_cpu());
 }
 
 void multiply_by_vector(OpContext& context, const GemmPlan& gemm) {

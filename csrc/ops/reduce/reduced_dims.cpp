@@ -23,6 +23,12 @@ ReducedDims::ReducedDims(const OpContext& context, SymIntArrayRef sizes,
 ReducedDims::ReducedDims(const AutogradContext& saved)
     : ReducedDims(OpContext("backward", c10::kMeta), saved.sizes("self"), dims_of(saved)) {}
 
+ReducedDims ReducedDims::none(const OpContext& context, SymIntArrayRef sizes) {
+  ReducedDims dims(context, sizes, std::nullopt);
+  dims.is_reduced_.reset();
+  return dims;
+}
+
 Sizes ReducedDims::result_sizes(bool keepdim) const {
   Sizes sizes;
   for (size_t d = 0; d < sizes_.size(); ++d) {

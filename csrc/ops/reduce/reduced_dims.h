@@ -12,7 +12,7 @@ class ReducedDims {
   ReducedDims(const OpContext& context, SymIntArrayRef sizes, at::OptionalIntArrayRef dims);
   // Those of the call that a derivative is for.
   explicit ReducedDims(const AutogradContext& saved);
-  static ReducedDims none(SymIntArrayRef sizes) { return ReducedDims(sizes); }
+  static ReducedDims none(const OpContext& context, SymIntArrayRef sizes);
 
   Sizes result_sizes(bool keepdim) const;
   std::vector<int64_t> list() const;
@@ -23,8 +23,6 @@ class ReducedDims {
   void describe(ReducePlan& plan, const Tensor& self) const;
 
  private:
-  explicit ReducedDims(SymIntArrayRef sizes) : sizes_(sizes) {}
-
   SymIntArrayRef sizes_;
   std::bitset<kMaxRank> is_reduced_;
 };

@@ -16,7 +16,7 @@ constexpr const char* kTruthName = Which == Combine::Max ? "any" : "all";
 template <Combine Which>
 Tensor truth_over(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdim) {
   OpContext context(kTruthName<Which>, self);
-  const ReducedDims reduced = dims && dims->empty() ? ReducedDims::none(self.sym_sizes())
+  const ReducedDims reduced = dims && dims->empty() ? ReducedDims::none(context, self.sym_sizes())
                                                     : ReducedDims(context, self.sym_sizes(), dims);
   const ScalarType type = self.scalar_type() == at::kByte ? at::kByte : at::kBool;
   Tensor out = context.allocate(reduced.result_sizes(keepdim), type);
