@@ -4,13 +4,12 @@ Operands share one dtype, since nothing is promoted. Every function takes all 20
 that `subtract` refuses bool.
 """
 
-import typing
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from bten._ops import Number, _Namespace
+from bten._ops import Device, Dims, Number, listed, paddle_ops
 
 __all__ = [
     "add",
@@ -33,67 +32,58 @@ __all__ = [
     "sum",
 ]
 
-Device = torch.device | str | None
-Dims = int | Sequence[int] | None
-
-_ops = typing.cast(_Namespace, torch.ops.bten_paddle)
-
-
-def _listed(dims: Dims) -> Sequence[int]:
-    return [dims] if isinstance(dims, int) else dims or []
-
 
 def add(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
     """Return `x + y`, with the operand of lower rank lined up at `axis` of the other.
 
     An `axis` of -1 lines up the last axes, as NumPy does.
     """
-    return _ops.add.default(x, y, axis)
+    return paddle_ops.add.default(x, y, axis)
 
 
 def subtract(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
     """Return `x - y`, lined up as in `add`."""
-    return _ops.subtract.default(x, y, axis)
+    return paddle_ops.subtract.default(x, y, axis)
 
 
 def multiply(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
     """Return `x * y`, lined up as in `add`."""
-    return _ops.multiply.default(x, y, axis)
+    return paddle_ops.multiply.default(x, y, axis)
 
 
 def divide(x: Tensor, y: Tensor, axis: int = -1) -> Tensor:
     """Return `x / y`, lined up as in `add`. Integers keep their dtype and truncate toward zero."""
-    return _ops.divide.default(x, y, axis)
+    return paddle_ops.divide.default(x, y, axis)
 
 
 def cast(x: Tensor, out_dtype: torch.dtype) -> Tensor:
     """Return a copy of `x` in `out_dtype`, even if that is its dtype already."""
-    return _ops.cast.default(x, out_dtype)
+    return paddle_ops.cast.default(x, out_dtype)
 
 
 def concat(x: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors of one dtype and rank along `axis`. Empty ones are checked like any other."""
-    return _ops.concat.default(x, axis)
+    return paddle_ops.concat.default(x, axis)
 
 
 def dot(x: Tensor, y: Tensor) -> Tensor:
     """Return the inner product of two vectors, or of each pair of rows, conjugating neither."""
-    return _ops.dot.default(x, y)
+    return paddle_ops.dot.default(x, y)
 
 
 def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
     """Return `x @ y`. A flag swaps the last two axes of its operand, and is ignored on a vector."""
-    return _ops.matmul.default(x, y, transpose_x, transpose_y)
+    return paddle_ops.matmul.default(x, y, transpose_x, transpose_y)
 
 
 def conj(x: Tensor) -> Tensor:
     """Return the complex conjugate in new memory; for other dtypes, a copy."""
-    return _ops.conj.default(x)
+    return paddle_ops.conj.default(x)
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1) -> Tensor:
     """Merge the axes from `start_axis` to `stop_axis` inclusive, as a view where strides allow."""
-    return _ops.flatten.default(x, start_axis, stop_axis)
+    return paddle_ops.flatten.default(x, start_axis, stop_axis)
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -101,17 +91,17 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
 
     A size of -1 is inferred. A size of 0 copies the size of `x` there, unless `x` has no elements.
     """
-    return _ops.reshape.default(x, shape)
+    return paddle_ops.reshape.default(x, shape)
 
 
 def empty(shape: Sequence[int], dtype: torch.dtype | None = None, device: Device = None) -> Tensor:
     """Return an uninitialised tensor, of float32 by default."""
-    return _ops.empty.default(shape, dtype, device)
+    return paddle_ops.empty.default(shape, dtype, device)
 
 
 def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """Return an uninitialised row-major tensor with the shape and device of `x`."""
-    return _ops.empty_like.default(x, dtype)
+    return paddle_ops.empty_like.default(x, dtype)
 
 
 def full(
@@ -121,7 +111,7 @@ def full(
 
     The default dtype is float32; for a bool value it is bool, for a complex one complex128.
     """
-    return _ops.full.default(shape, value, dtype, device)
+    return paddle_ops.full.default(shape, value, dtype, device)
 
 
 def full_like(x: Tensor, value: Number, dtype: torch.dtype | None = None) -> Tensor:
@@ -129,7 +119,7 @@ def full_like(x: Tensor, value: Number, dtype: torch.dtype | None = None) -> Ten
 
     The value is rounded to float64 first. A finite one outside a real dtype's range raises.
     """
-    return _ops.full_like.default(x, value, dtype)
+    return paddle_ops.full_like.default(x, value, dtype)
 
 
 def mean(x: Tensor, dims: Dims = (), keep_dim: bool = False, reduce_all: bool = False) -> Tensor:
@@ -137,7 +127,7 @@ def mean(x: Tensor, dims: Dims = (), keep_dim: bool = False, reduce_all: bool = 
 
     Integers and bools are averaged in float32 and cast back.
     """
-    return _ops.mean.default(x, _listed(dims), keep_dim, reduce_all)
+    return paddle_ops.mean.default(x, listed(dims), keep_dim, reduce_all)
 
 
 def sum(
@@ -152,7 +142,7 @@ def sum(
     Elements are cast to `out_dtype` first. By default that is int64 for bool and int32, and the
     dtype of `x` for the rest.
     """
-    return _ops.sum.default(x, _listed(dims), keep_dim, reduce_all, out_dtype)
+    return paddle_ops.sum.default(x, listed(dims), keep_dim, reduce_all, out_dtype)
 
 
 def scale(x: Tensor, scale: Number = 1, bias: Number = 0, bias_after_scale: bool = True) -> Tensor:
@@ -160,4 +150,4 @@ def scale(x: Tensor, scale: Number = 1, bias: Number = 0, bias_after_scale: bool
 
     Both numbers are cast to the dtype of `x` first, so for integers a scale of 2.5 acts as 2.
     """
-    return _ops.scale.default(x, scale, bias, bias_after_scale)
+    return paddle_ops.scale.default(x, scale, bias, bias_after_scale)

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
@@ -264,3 +265,9 @@ def test_autocast_lowers_matmul_but_not_dot():
         product, dots = paddle.matmul(x, x.bfloat16()), paddle.dot(x, x)
     assert_equal(product, bten.matmul(x.bfloat16(), x.bfloat16()))
     assert_equal(dots, paddle.dot(x, x))
+
+
+@pytest.mark.parametrize("reduce", [paddle.sum, paddle.mean])
+def test_a_numpy_zero_is_not_taken_for_no_dims(reduce):
+    x = counting(2, 3)
+    assert_equal(reduce(x, np.array([0])), reduce(x, 0))

@@ -3,15 +3,12 @@
 `sum`, `mean` and `dot` add in `accumulate_type`, in an order fixed by shape and strides alone.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple, overload
 
 import torch
 from torch import Tensor
 
-from bten._ops import ops, untyped_ops
-
-Dims = int | Sequence[int] | None
+from bten._ops import Dims, listed, ops, untyped_ops
 
 
 def sum(
@@ -44,18 +41,14 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return ops.matmul.default(input, other)
 
 
-def _listed(dim: Dims) -> Sequence[int]:
-    return [] if dim is None else [dim] if isinstance(dim, int) else dim
-
-
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """Return the largest element over `dim`, or over everything. NaN wins, and +0 beats -0."""
-    return ops.amax.default(input, _listed(dim), keepdim)
+    return ops.amax.default(input, listed(dim), keepdim)
 
 
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """Return the smallest element over `dim`, or over everything. NaN wins, and -0 beats +0."""
-    return ops.amin.default(input, _listed(dim), keepdim)
+    return ops.amin.default(input, listed(dim), keepdim)
 
 
 class Extremes(NamedTuple):

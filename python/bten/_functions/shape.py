@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bten._ops import Number, ops
-
-Device = torch.device | str | None
+from bten._ops import Device, Number, ops
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
