@@ -68,7 +68,6 @@ def measured(jobs: Iterable[Job], options: argparse.Namespace) -> list[Fields]:
 def print_json(rows: list[Fields], options: argparse.Namespace, **about: Any) -> int:
     """Gives 1 if a row is wrong or could not be measured."""
     report.print_json(
-        environment=report.environment(),
         device=str(options.device),
         **about,
         results=[row for row in rows if "error" not in row],

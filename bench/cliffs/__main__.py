@@ -69,7 +69,7 @@ def main() -> int:
             _print(title, results[threads])
     if options.json:
         rows = [{"threads": n, **asdict(each)} for n in results for each in results[n]]
-        report.print_json(environment=report.environment(), seed=options.seed, results=rows)
+        report.print_json(seed=options.seed, results=rows)
     return int(not all(map(passes, results.values())))
 
 

@@ -16,6 +16,7 @@ from bten._check.agreement import kind_of
 from bten._check.call import Call
 from bten._check.measure import difference, runs_without_error
 from bten._dtypes import dtype_name
+from bten._environment import environment
 
 from . import in_inductor, in_numpy, limits, other_aten
 from .cases import Case, cases
@@ -115,6 +116,6 @@ def race_all(pattern: str, peers: Collection[str], budget: float) -> dict[str, A
     progress = track(chosen, "Timing", console=Console(stderr=True), auto_refresh=False)
     return {
         "format_version": report.FORMAT_VERSION,
-        "environment": report.environment(),
+        "environment": environment(),
         "results": [_race(case, peers, budget) for case in progress],
     }

@@ -32,7 +32,7 @@ def print_rows(threads: int, as_json: bool, **tables: list[dict[str, Any]]) -> N
             name: [{key: _plain(value) for key, value in row.items()} for row in rows]
             for name, rows in tables.items()
         }
-        report.print_json(environment=report.environment(), **plain)
+        report.print_json(**plain)
         return
     for rows in filter(None, tables.values()):
         table = Table(*(key.replace("_", " ") for key in rows[0]), box=box.MARKDOWN)

@@ -21,8 +21,9 @@ from bten import (  # noqa: F401
 from bten._audit.auditor import audit, replay
 from bten._audit.report import AuditReport
 from bten._drop_in import disable, enable, enabled, reroutable, rerouted
-from bten._dtypes import accumulate_type, cast
+from bten._dtypes import accumulate_type
 from bten._functions.arithmetic import add, add_, conj_physical, div, div_, mul, mul_, sub, sub_
+from bten._functions.casts import cast
 from bten._functions.comparisons import eq, eq_, ge, ge_, gt, gt_, le, le_, lt, lt_, ne, ne_
 from bten._functions.indexing import (
     flip,

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,8 @@ from bten._check.workloads import WORKLOADS
 from bten._compare.comparison import compared, print_comparison
 from bten._compare.turns import ProgramFailedError, take_turns
 from bten._drop_in import REROUTABLE, routing_of
-from bten._dtypes import DTYPE_NAMES
+from bten._dtype_names import DTYPE_NAMES
+from bten._environment import print_environment
 from bten._library import require_cuda_kernels
 from bten._names import DEVICE_TYPES, Vocabulary, device_named, operator_names
 from bten._program import (
@@ -95,11 +96,7 @@ def _check(options: argparse.Namespace) -> int:
     if options.json:
         results = [report.row_as_dict(row) for row in rows]
         report.print_json(
-            environment=report.environment(),
-            device=str(device),
-            results=results,
-            errors=errors,
-            share_of_processors=share,
+            device=str(device), results=results, errors=errors, share_of_processors=share
         )
     else:
         report.print_rows(rows, errors, device)
@@ -110,9 +107,9 @@ def _check(options: argparse.Namespace) -> int:
 
 def _info(options: argparse.Namespace) -> int:
     if options.json:
-        report.print_json(environment=report.environment())
+        report.print_json()
     else:
-        report.print_environment()
+        print_environment()
     return 0
 
 
@@ -208,10 +205,9 @@ def _compare(options: argparse.Namespace) -> int:
         print(error, file=sys.stderr)
         return error.status
     if options.json_file:
-        with options.json_file.open("w") as file, redirect_stdout(file):
-            report.print_json(environment=report.environment(), **comparison)
+        options.json_file.write_text(report.as_json(**comparison) + "\n")
     if options.json:
-        report.print_json(environment=report.environment(), **comparison)
+        report.print_json(**comparison)
     else:
         print_comparison(comparison)
     return 0

@@ -1,4 +1,7 @@
-"""Shapes that depend on data. Only Python can make up a symbol for them."""
+"""What fake tensors need beyond the meta functions in C++.
+
+That is mostly shapes that depend on data, since only Python can make up a symbol for them.
+"""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -8,6 +11,8 @@ from torch import Tensor, float64
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from bten import _library  # noqa: F401
+from bten._dtypes import MASKS
+from bten._ops import ops
 
 
 def statically_known_true(condition: bool) -> bool:
@@ -22,20 +27,20 @@ def _count_of(mask: Tensor) -> int:
 
 
 def _index(self: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    masks = [i for i in indices if i is not None and i.dtype in (torch.bool, torch.uint8)]
+    masks = [i for i in indices if i is not None and i.dtype in MASKS]
     counts = [_count_of(mask) for mask in masks]
-    return cast(Tensor, torch.ops.bten._index_result(self, indices, counts))
+    return ops._index_result.default(self, indices, counts)
 
 
 def _masked_select(self: Tensor, mask: Tensor) -> Tensor:
     # A new tensor, and so a new symbol, as in aten.
     shape = torch.broadcast_shapes(self.shape, mask.shape)  # type: ignore[no-untyped-call]
     count = _count_of(mask.expand(shape))
-    return cast(Tensor, torch.ops.bten._masked_select_result(self, mask, count))
+    return ops._masked_select_result.default(self, mask, count)
 
 
 def _nonzero(self: Tensor) -> Tensor:
-    return cast(Tensor, torch.ops.bten._nonzero_result(self, _count_of(self)))
+    return ops._nonzero_result.default(self, _count_of(self))
 
 
 def _distinct_count(inputs: int) -> int:

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import bten
-from bten._dtypes import DTYPE_NAMES, DTYPES, FLOAT8, dtype_name
+from bten._dtype_names import DTYPE_NAMES
+from bten._dtypes import DTYPES, FLOAT8, dtype_name
 from bten._names import device_named
 
 aten = torch.ops.aten

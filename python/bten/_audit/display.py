@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from bten._check.report import speedup_cell
+from bten._check.table import speedup_cell
 
 if TYPE_CHECKING:
     from bten._audit.report import AuditReport, Finding, OperatorTotals

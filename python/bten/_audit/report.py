@@ -8,7 +8,7 @@ from typing import IO, Any
 from bten._audit import display
 from bten._audit.source_lines import Line, Source
 from bten._audit.verdict import Difference
-from bten._check.report import environment
+from bten._environment import environment
 
 # Raised when a field of `AuditReport.as_dict` is removed or changes its meaning.
 FORMAT_VERSION = 1

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bten._check.formulas import FORMULAS
 from bten._declarations import overload_of
+from bten._dtypes import POSITIONS
 
 PADDLE_PREFIX = "paddle_"
 
@@ -92,7 +93,7 @@ class Call:
         args = list(self.args)
         if self.name in ("take", "put") and args[1].dtype == torch.int32:
             args[1] = args[1].long()
-        elif self.name == "index_copy" and args[2].dtype in (torch.int32, torch.int64):
+        elif self.name == "index_copy" and args[2].dtype in POSITIONS:
             target, dim, index = args[:3]
             size = target.size(dim) if target.dim() else 1
             args[2] = torch.where(index < 0, index + size, index).long()

@@ -1,22 +1,19 @@
 """What the command line prints: tables for people, JSON for programs."""
 
 import json
-import platform
 import statistics
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-import bten
 from bten._check.measure import Measurement
-from bten._check.table import print_table
+from bten._check.table import print_table, speedup_cell
 from bten._check.workloads import Workload
 from bten._dtypes import dtype_name
-from bten._library import architectures
+from bten._environment import environment
 from bten._ops import untyped_ops
 
 # Raised when a field of the JSON output is removed or changes its meaning.
@@ -48,24 +45,14 @@ class Row(Label):
     measured: Measurement
 
 
-def environment() -> dict[str, Any]:
-    return {
-        "bten": bten.__version__,
-        "torch": str(torch.__version__),
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-        "instruction_set": untyped_ops._cpu_isa(),
-        "supported_instruction_sets": untyped_ops._supported_cpu_isas(),
-        "threads": torch.get_num_threads(),
-        "cuda_kernels_built": untyped_ops._has_cuda(),
-        "cuda_architectures": architectures(),
-        "cuda_of_torch": torch.version.cuda,
-        "cuda_devices": [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())],
-    }
+def as_json(**fields: Any) -> str:
+    """A whole report, which starts with its format and the environment."""
+    heading = {"format_version": FORMAT_VERSION, "environment": environment()}
+    return json.dumps(heading | fields, indent=2)
 
 
 def print_json(**fields: Any) -> None:
-    print(json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2))
+    print(as_json(**fields))
 
 
 def row_as_dict(row: Row) -> dict[str, Any]:
@@ -80,23 +67,6 @@ def row_as_dict(row: Row) -> dict[str, Any]:
 
 def failure_as_dict(label: Label, error: Exception) -> dict[str, Any]:
     return asdict(label) | {"error": f"{type(error).__name__}: {error}"}
-
-
-def _in_words(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"
-
-
-def print_environment() -> None:
-    table = Table.grid(padding=(0, 2))
-    for name, value in environment().items():
-        table.add_row(name.replace("_", " "), _in_words(value))
-    Console(highlight=False).print(table)
-
-
-def speedup_cell(speedup: float | None) -> str:
-    return "" if speedup is None else f"[{'yellow' if speedup < 1 else 'bold'}]{speedup:.1f}x[/]"
 
 
 def _cells(row: Row) -> list[str]:

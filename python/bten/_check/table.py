@@ -13,6 +13,10 @@ _NARROWEST_WORKLOAD = 12
 _LEFT_ALIGNED = 4
 
 
+def speedup_cell(speedup: float | None) -> str:
+    return "" if speedup is None else f"[{'yellow' if speedup < 1 else 'bold'}]{speedup:.1f}x[/]"
+
+
 def _widths(headings: list[str], rows: list[list[str]], room: int | None) -> list[int]:
     """To fit into `room`, the column of names leaves out the long ones, and workloads wrap."""
     columns = zip(headings, *rows, strict=True)

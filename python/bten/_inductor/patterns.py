@@ -13,6 +13,7 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
+from bten._dtypes import POSITIONS
 from bten._inductor.dynamo_graph import (
     element_users,
     is_plain,
@@ -139,7 +140,7 @@ def _before_expansion(node: Node, reader: Node) -> Node:
 
 
 def _is_index(node: Any) -> bool:
-    return is_plain(node) and value(node).dtype in (torch.int64, torch.int32)
+    return is_plain(node) and value(node).dtype in POSITIONS
 
 
 def _vector(node: Any, reader: Node, may_be_negative: bool = False) -> Index | None:

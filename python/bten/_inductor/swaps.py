@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_all_only
 
+from bten._dtypes import MASKS
 from bten._ops import ops
 
 aten = torch.ops.aten
@@ -22,7 +23,7 @@ Indices = Sequence[Tensor | None]
 
 
 def _has_mask(indices: Indices) -> bool:
-    return any(i is not None and i.dtype in (torch.bool, torch.uint8) for i in indices)
+    return any(i is not None and i.dtype in MASKS for i in indices)
 
 
 def _index(self: Tensor, indices: Indices) -> Tensor | None:

@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric import Index
 
+from bten._dtypes import POSITIONS
+
 device_types: frozenset[str] = frozenset()
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
@@ -37,7 +39,7 @@ def index_into(features: Any, index: Any, dim: int) -> Tensor | None:
         index = index.as_tensor()
     if not is_plain(index) or index.ndim != 1 or index.device != features.device:
         return None
-    return index if index.dtype in (torch.int64, torch.int32) else None
+    return index if index.dtype in POSITIONS else None
 
 
 def own_copy(tensor: Tensor) -> Tensor:
