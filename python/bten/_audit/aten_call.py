@@ -1,7 +1,6 @@
 """An intercepted call of an aten operator, and copies of it that can run without being noticed."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,11 +10,9 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
+from bten._audit.copies import copies_by_id
 from bten._audit.gradient_calls import GRADIENT_CALLS
 from bten._check.call import Call, by_name, tensors_in
-
-# Kernels choose their loops by alignment, so a copy keeps its place within a cache line.
-_CACHE_LINE = 64
 
 
 def name_of(op: OpOverload) -> str:
@@ -35,42 +32,13 @@ def _inputs_of(op: OpOverload) -> list[tuple[str, str]]:
 @cache
 def _functional_name(op: OpOverload) -> str:
     """The overload that takes the same inputs and returns a new tensor."""
-    packet = getattr(torch.ops.aten, name_of(op).partition(".")[0].removesuffix("_"))
+    packet = getattr(torch.ops.aten, op._opname.removesuffix("_"))
     forms = (getattr(packet, overload) for overload in packet.overloads())
     return next(
         name_of(form)
         for form in forms
         if not _written_arguments(form) and _inputs_of(form) == _inputs_of(op)
     )
-
-
-def _storage_of(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
-
-
-def _byte_span(tensor: Tensor) -> tuple[int, int]:
-    dims = zip(tensor.shape, tensor.stride(), strict=True)
-    reach = 1 + sum((size - 1) * stride for size, stride in dims) if tensor.numel() else 0
-    start = int(tensor.storage_offset())
-    return start * tensor.itemsize, (start + reach) * tensor.itemsize
-
-
-def _copy_views(views: list[Tensor]) -> dict[int, Tensor]:
-    """Copy just the stretch of one storage that `views` reach, and view it in the same ways."""
-    starts, ends = zip(*map(_byte_span, views), strict=True)
-    start = min(starts) // _CACHE_LINE * _CACHE_LINE
-    device = views[0].device
-    whole = torch.empty(0, dtype=torch.uint8, device=device).set_(views[0].untyped_storage())
-    storage = whole[start : max(ends)].clone().untyped_storage()
-    copies = {}
-    for view in views:
-        offset = view.storage_offset() - start // view.itemsize
-        copy = torch.empty(0, dtype=view.dtype, device=device)
-        copy.set_(storage, offset, view.shape, view.stride())
-        torch._C._set_conj(copy, view.is_conj())
-        torch._C._set_neg(copy, view.is_neg())
-        copies[id(view)] = copy
-    return copies
 
 
 def _default_generator(device: torch.device) -> torch.Generator:
@@ -132,17 +100,11 @@ class AtenCall:
     def _map(self, convert: Callable[[Tensor], Tensor]) -> "AtenCall":
         return AtenCall(self.op, *tree_map_only(Tensor, convert, (self.args, self.kwargs)))
 
-    def with_copies_of(self, tensors: Iterable[Tensor]) -> "AtenCall":
+    def with_copies_of(self, tensors: Sequence[Tensor]) -> "AtenCall":
         """Copy `tensors` and whatever shares their memory, keeping strides and overlaps."""
-        storages = set(map(_storage_of, tensors))
-        if not storages:
+        if not tensors:
             return self
-        views_of = defaultdict(list)
-        for tensor in self.tensors:
-            views_of[_storage_of(tensor)].append(tensor)
-        copies: dict[int, Tensor] = {}
-        for storage in storages:
-            copies |= _copy_views(views_of[storage])
+        copies = copies_by_id(tensors, self.tensors)
         return self._map(lambda tensor: copies.get(id(tensor), tensor))
 
     def shadow(self) -> "AtenCall":
@@ -161,7 +123,7 @@ class AtenCall:
 
     def for_oracle(self, result: torch.dtype, position: int | None = None) -> Call:
         """The functional call that computes the same values, under the name that bten gives it."""
-        name = name_of(self.op).partition(".")[0]
+        name = self.op._opname
         if name == "_index_put_impl_":
             return Call("index_put", self.args[:4])
         if name == "_to_copy":

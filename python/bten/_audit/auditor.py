@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import (
 )
 
 from bten._audit import saved_calls
-from bten._audit.aten_call import AtenCall, name_of
+from bten._audit.aten_call import AtenCall
 from bten._audit.fused_call import FUSED, call_of
 from bten._audit.report import AuditReport, Finding
 from bten._audit.sides import outcome_of, seconds_on_each_side
@@ -167,8 +167,8 @@ class Auditor(TorchDispatchMode):
         if call.op.namespace == "aten" and not call.op.is_view:
             tensors = call.tensors or tensors_in(result)
             dtype = dtype_name(tensors[0].dtype) if tensors else ""
-            operator = name_of(call.op).partition(".")[0]
-            self.report.add_left(operator, dtype, self._sources.current().line, ended - started)
+            line = self._sources.current().line
+            self.report.add_left(call.op._opname, dtype, line, ended - started)
         self.own_seconds += time.perf_counter() - ended
         return result
 

@@ -4,15 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from bten._check import oracle
 from bten._check.call import Call
+from bten._check.oracle import widened
 from bten._check.segments import BAG_REDUCTIONS, Lookups, Segments
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.to(oracle.wider(tensor.dtype))
 
 
 def _embedding(given: dict[str, Any]) -> Call:
@@ -33,7 +28,7 @@ def _bag_table(given: dict[str, Any]) -> Call:
         zeros, counted = gradient.new_zeros(rows, gradient.size(1)), gradient.where(sizes != 0, 0)
         return Call("scatter_add", (zeros, 0, given["maximum_indices"], counted))
     if reduce == "mean":
-        gradient = _widened(gradient) / sizes.clamp(min=1)
+        gradient = widened(gradient) / sizes.clamp(min=1)
     scales = lookups.scales(given["per_sample_weights"])
     scales = None if scales is None else scales.conj()
     by_frequency = "mean" if given["scale_grad_by_freq"] else "sum"
@@ -50,12 +45,12 @@ def _bag_scales(given: dict[str, Any]) -> Call:
 
 
 def _segments(given: dict[str, Any]) -> Call:
-    data, reduce = _widened(given["data"]), given["reduce"]
+    data, reduce = widened(given["data"]), given["reduce"]
     segments = Segments.of(data, given)
     counted = torch.full(data.shape, True)
     if reduce not in ("sum", "mean"):
-        counted = (data == segments.spread(_widened(given["output"]))) | data.isnan()
-    shares = segments.spread(_widened(given["grad"]))
+        counted = (data == segments.spread(widened(given["output"]))) | data.isnan()
+    shares = segments.spread(widened(given["grad"]))
     if reduce != "sum":
         shares = shares / segments.spread(segments.total(counted.long())).clamp(min=1)
     return Call("cast", (shares.where(counted, 0), given["data"].dtype))

@@ -49,6 +49,14 @@ def wider(dtype: torch.dtype) -> torch.dtype:
     return _WIDER.get(dtype, dtype)
 
 
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.to(wider(tensor.dtype))
+
+
+def _in_double(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
 def widest(dtype: torch.dtype) -> torch.dtype:
     if dtype.is_complex:
         return torch.complex128
@@ -83,12 +91,12 @@ def _aten(call: Call) -> Tensor:
     return result
 
 
-def _widened(call: Call) -> Tensor:
-    return _aten(call.map(lambda tensor: tensor.to(wider(tensor.dtype))))
+def _in_wider(call: Call) -> Tensor:
+    return _aten(call.map(widened))
 
 
 def _in_dtype_of_input(call: Call) -> Tensor:
-    return _widened(call).to(call.args[0].dtype)
+    return _in_wider(call).to(call.args[0].dtype)
 
 
 def _inexact(dtype: torch.dtype) -> torch.dtype:
@@ -165,7 +173,7 @@ def _in_order(compute: Callable[[Call], Tensor], call: Call) -> Tensor:
     top_bit = -(2**63) if dtype == torch.uint64 else 0
 
     def convert(tensor: Tensor) -> Tensor:
-        wide = tensor.to(wider(tensor.dtype))
+        wide = widened(tensor)
         return wide ^ top_bit if top_bit and tensor.dtype == dtype else wide
 
     result = compute(call.map(convert))
@@ -188,7 +196,7 @@ def _extreme(call: Call) -> Tensor:
 def _choice(call: Call) -> Tensor:
     condition, *operands = call.args
     if not operands:
-        return _widened(call)
+        return _in_wider(call)
     dtype = torch.result_type(*operands)
     yes, no = (
         each if isinstance(each, Tensor) else torch.scalar_tensor(each, dtype=dtype)
@@ -229,12 +237,12 @@ def _combining_scatter(call: Call) -> Tensor:
         return _in_dtype_of_input(call)
     ones = (torch.ones(each.shape, dtype=torch.int64) for each in (table, source))
     counts = _aten(replace(call, args=(next(ones), dim, index, next(ones), "sum")))
-    return mean_of(_widened(replace(call, args=(*call.args[:4], "sum"))), counts, table.dtype)
+    return mean_of(_in_wider(replace(call, args=(*call.args[:4], "sum"))), counts, table.dtype)
 
 
 _ORACLES: dict[str, Callable[[Call], Tensor]] = {
     **dict.fromkeys((*_MOVES, *ADDS, "paddle_scale"), _in_dtype_of_input),
-    **dict.fromkeys(("isnan", "isinf", "isfinite", "nonzero"), _widened),
+    **dict.fromkeys(("isnan", "isinf", "isfinite", "nonzero", "all", "any"), _in_wider),
     **dict.fromkeys(MATH + FAST_MATH, _math),
     **dict.fromkeys(ARITHMETIC, _arithmetic),
     **dict.fromkeys(REDUCTIONS, _reduction),
@@ -281,7 +289,7 @@ def in_float64(call: Call) -> Tensor:
     def widen(tensor: Tensor) -> Tensor:
         if has_indices and tensor.dtype not in INEXACT:
             return plain(tensor)
-        return plain(tensor).to(torch.complex128 if tensor.is_complex() else torch.float64)
+        return _in_double(plain(tensor))
 
     kwargs = {key: value for key, value in call.kwargs.items() if key != "dtype"}
     wide = replace(call, kwargs=kwargs).functional().map(widen)
@@ -318,7 +326,7 @@ def magnitudes(call: Call) -> Tensor:
     def magnitude(tensor: Tensor) -> Tensor:
         if tensor.dtype != data and tensor.dtype not in INEXACT:
             return tensor
-        return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64).abs()
+        return _in_double(tensor).abs()
 
     if call.name == "bincount":
         index, weights, minlength = call.map(plain).named.values()

@@ -29,11 +29,11 @@ def _keys(tensor: Tensor) -> Tensor:
 
 
 def _is_nan(tensor: Tensor) -> Tensor:
-    return tensor.to(oracle.wider(tensor.dtype)).isnan()
+    return oracle.widened(tensor).isnan()
 
 
 def _moved(move: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
-    return move(tensor.to(oracle.wider(tensor.dtype))).to(tensor.dtype)
+    return move(oracle.widened(tensor)).to(tensor.dtype)
 
 
 def side_of_range(number: Any, dtype: torch.dtype) -> int:
@@ -65,7 +65,7 @@ def _comparison(call: Call) -> Tensor:
 
 def _extreme_of_two(is_maximum: bool, a: Tensor, b: Tensor) -> Tensor:
     x, y = _keys(a), _keys(b)
-    dtype, a, b = a.dtype, a.to(oracle.wider(a.dtype)), b.to(oracle.wider(b.dtype))
+    dtype, a, b = a.dtype, oracle.widened(a), oracle.widened(b)
     wins = x > y if is_maximum else x < y
     if dtype.is_floating_point:
         wins = a.isnan() | (~b.isnan() & (wins | ((x == y) & (a.signbit() != is_maximum))))
@@ -140,11 +140,6 @@ def _position_of_extreme(call: Call) -> Tensor:
         return x.double() if x.is_floating_point() else _keys(x)
 
     result: Tensor = call.map(ordered).on_aten()()
-    return result
-
-
-def _truth(call: Call) -> Tensor:
-    result: Tensor = call.map(lambda x: x.to(oracle.wider(x.dtype))).on_aten()()
     return result
 
 
@@ -229,7 +224,6 @@ ORACLES: dict[str, Callable[[Call], Tensor]] = {
     "abs": _absolute,
     "neg": _negated,
     **dict.fromkeys(("argmax", "argmin"), _position_of_extreme),
-    **dict.fromkeys(("all", "any"), _truth),
     **dict.fromkeys(oracle.SORTS, _sorted),
     **dict.fromkeys(oracle.UNIQUES, _distinct),
     **dict.fromkeys(oracle.SEARCHES, _search),

@@ -45,7 +45,7 @@ def name_of(op: Op) -> str:
 
 def written_arguments(op: Op, args: Sequence[Any]) -> Iterator[Operand]:
     for argument, value in zip(op._schema.arguments, args, strict=False):
-        if argument.alias_info is not None and argument.alias_info.is_write:
+        if argument.is_write:
             yield from tree_leaves(value)
 
 
@@ -66,9 +66,19 @@ def with_batch_before(operand: Operand, dims: int) -> Tensor:
     return examples.movedim(0, -1 - dims)
 
 
+def any_batch(*operands: Any) -> bool:
+    return any(isinstance(each, Batch) for each in operands)
+
+
 def has_dims(operand: Operand, *dims: int) -> bool:
     return operand.ndim > 0 and all(-operand.ndim <= dim < operand.ndim for dim in dims)
 
 
 def past_batch(dim: int) -> int:
     return dim if dim < 0 else dim + 1
+
+
+def refuse_ragged(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"bten::{name}: vmap cannot map over the tensor that decides the size of the result"
+    )

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from bten._vmap.batch import Batch, Op, Operand, stacked, with_batch_before
+from bten._dtypes import MASKS
+from bten._vmap.batch import (
+    Batch,
+    Op,
+    Operand,
+    any_batch,
+    refuse_ragged,
+    stacked,
+    with_batch_before,
+)
 
 Indices = Sequence[Operand | None]
 
@@ -19,7 +28,7 @@ class _Selection(NamedTuple):
 
 
 def _is_mask(index: Operand) -> bool:
-    return index.dtype in (torch.bool, torch.uint8)
+    return index.dtype in MASKS
 
 
 def _select(table: Operand, indices: Indices, size: int) -> _Selection | None:
@@ -45,12 +54,6 @@ def _select(table: Operand, indices: Indices, size: int) -> _Selection | None:
     return _Selection(table, combined, first, slice_dims_after)
 
 
-def refuse_ragged(name: str) -> RuntimeError:
-    return RuntimeError(
-        f"bten::{name}: vmap cannot map over the tensor that decides the size of the result"
-    )
-
-
 def index(op: Op, size: int, table: Operand, indices: Indices) -> Any:
     if any(isinstance(each, Batch) and _is_mask(each) for each in indices):
         raise refuse_ragged("index")
@@ -73,6 +76,6 @@ def index_put(
 
 def index_summed(op: Op, size: int, table: Operand, indices: Indices, sizes: list[int]) -> Any:
     selection = _select(table, indices, size)
-    if selection is None or any(isinstance(each, Batch) for each in indices):
+    if selection is None or any_batch(*indices):
         return NotImplemented
     return op(selection.table, selection.indices, [*sizes, size]).movedim(-1, 0)

@@ -14,9 +14,11 @@ from bten._vmap.batch import (
     Batch,
     Op,
     Operand,
+    any_batch,
     has_dims,
     name_of,
     past_batch,
+    refuse_ragged,
     stacked,
     with_batch_before,
 )
@@ -180,7 +182,7 @@ def _index_select(op: Op, size: int, self: Operand, dim: int, index: Operand) ->
 
 
 def _index_fill(op: Op, size: int, self: Operand, dim: int, index: Operand, value: Any) -> Any:
-    if isinstance(index, Batch) or isinstance(value, Batch) or not has_dims(self, dim):
+    if any_batch(index, value) or not has_dims(self, dim):
         return NotImplemented
     return op(stacked(self, size), past_batch(dim), index, value)
 
@@ -189,9 +191,15 @@ def _take(op: Op, size: int, self: Operand, index: Operand) -> Any:
     return NotImplemented if isinstance(self, Batch) else op(self, stacked(index, size))
 
 
+def _sized_by_first_argument(op: Op, size: int, self: Operand, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(self, Batch) and kwargs.get("output_size") is None:
+        raise refuse_ragged(name_of(op))
+    return NotImplemented
+
+
 def _sized_by_last_argument(op: Op, size: int, *args: Operand) -> Any:
     if isinstance(args[-1], Batch):
-        raise indexing.refuse_ragged(name_of(op))
+        raise refuse_ragged(name_of(op))
     return NotImplemented
 
 
@@ -210,7 +218,7 @@ RULES: dict[str, Rule] = {
     "sorting": sorting.sorting,
     "searchsorted": sorting.searchsorted,
     "bucketize": sorting.bucketize,
-    "sized_by_first_argument": sorting.sized_by_first_argument,
+    "sized_by_first_argument": _sized_by_first_argument,
     "quantize": _quantize,
     "dequantize": _dequantize,
     "by_element": _by_element,

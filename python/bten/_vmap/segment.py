@@ -4,11 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from bten._vmap.batch import Batch, Op, Operand, has_dims, stacked
-
-
-def _any_batch(*operands: Any) -> bool:
-    return any(isinstance(each, Batch) for each in operands)
+from bten._vmap.batch import Batch, Op, Operand, any_batch, has_dims, stacked
 
 
 def _as_heads(operand: Operand, size: int) -> Tensor:
@@ -25,7 +21,7 @@ def gather_reduce(
     weight: Operand | None = None,
     reduce: str = "sum",
 ) -> Any:
-    if _any_batch(src, dst) or x.ndim == 0 or (weight is not None and weight.ndim == 0):
+    if any_batch(src, dst) or x.ndim == 0 or (weight is not None and weight.ndim == 0):
         return NotImplemented
     if weight is not None and (isinstance(weight, Batch) or weight.ndim > 1):
         weight = _as_heads(weight, size)
@@ -33,7 +29,7 @@ def gather_reduce(
 
 
 def gather_dot(op: Op, size: int, a: Operand, i: Operand, b: Operand, j: Operand) -> Any:
-    if _any_batch(i, j) or min(a.ndim, b.ndim) < 2:
+    if any_batch(i, j) or min(a.ndim, b.ndim) < 2:
         return NotImplemented
     return op(_as_heads(a, size), i, _as_heads(b, size), j).movedim(1, 0)
 
@@ -41,7 +37,7 @@ def gather_dot(op: Op, size: int, a: Operand, i: Operand, b: Operand, j: Operand
 def by_rows(op: Op, size: int, *args: Any) -> Any:
     """The tensors have a row for each value of the index, which follows them."""
     *tensors, index, groups = args
-    if _any_batch(index) or any(each.ndim == 0 for each in tensors):
+    if any_batch(index) or any(each.ndim == 0 for each in tensors):
         return NotImplemented
     return op(*(_as_heads(each, size) for each in tensors), index, groups).movedim(1, 0)
 
@@ -49,7 +45,7 @@ def by_rows(op: Op, size: int, *args: Any) -> Any:
 def segment_reduce(
     op: Op, size: int, data: Any, reduce: str, lengths: Any, offsets: Any, axis: int, *rest: Any
 ) -> Any:
-    if _any_batch(lengths, offsets) or not has_dims(data, axis):
+    if any_batch(lengths, offsets) or not has_dims(data, axis):
         return NotImplemented
     rows = op(data.examples.movedim(0, -1), reduce, lengths, offsets, axis % data.ndim, *rest)
     return rows.movedim(-1, 0)

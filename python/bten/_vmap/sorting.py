@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from bten._ops import ops
-from bten._vmap.batch import Batch, Op, Operand, has_dims, name_of, past_batch, stacked
-from bten._vmap.indexing import refuse_ragged
+from bten._vmap.batch import Batch, Op, Operand, has_dims, past_batch, stacked
 
 
 def sorting(op: Op, size: int, self: Batch, *args: Any, **kwargs: Any) -> Any:
@@ -16,12 +15,6 @@ def sorting(op: Op, size: int, self: Batch, *args: Any, **kwargs: Any) -> Any:
     if not has_dims(self, dim := named.get("dim", -1)):
         return NotImplemented
     return op(self.examples, **named | {"dim": past_batch(dim)})
-
-
-def sized_by_first_argument(op: Op, size: int, self: Operand, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(self, Batch) and kwargs.get("output_size") is None:
-        raise refuse_ragged(name_of(op))
-    return NotImplemented
 
 
 def _is_a_lone_vector(sequence: Operand) -> bool:
