@@ -122,8 +122,17 @@ OTHER_INDICES = (
 def lacks_kernel(error):
     lacking = "not implemented for|Unsupported dtype|'weight' to have one of the following scalar"
     lacking += "|does not support bool"
-    lacking += "|traits::arity"  # its 16-bit product of one-element slices fails an assertion
     return re.search(lacking, str(error)) is not None
+
+
+def _fails_its_assertion(call, error):
+    """As aten's 16-bit `index_reduce` does, when it multiplies by slices that hold one number."""
+    is_product = operator_of(call) == "index_reduce" and call.args[4] == "prod"
+    return is_product and call.args[0].itemsize == 2 and "traits::arity" in str(error)
+
+
+def cannot_compute(call, error):
+    return lacks_kernel(error) or _fails_its_assertion(call, error)
 
 
 def _by_way_of(dtype, value):
@@ -178,12 +187,15 @@ NARROW_ARITHMETIC = (
     "Narrow arithmetic is float32 arithmetic, whatever the position or operand order"
 )
 LARGE_ALPHA = OtherCall(NARROW_ARITHMETIC, "alpha does not fit the narrow type", _in_wider_dtypes)
+_ASSERTION = OtherCall("No input kills the process", "aten fails an assertion", _in_wider_dtypes)
 
 
 def widening_for(call, error):
     """The row, if any, by which bten answers a call for which aten raises `error`."""
     if lacks_kernel(error):
         return NO_KERNEL
+    if _fails_its_assertion(call, error):
+        return _ASSERTION
     has_alpha = "alpha" in call.kwargs and "without overflow" in str(error)
     return LARGE_ALPHA if has_alpha and re.search("Half|BFloat16", str(error)) else None
 
@@ -224,6 +236,11 @@ def _is_complex(value):
     return value.is_complex() if isinstance(value, Tensor) else isinstance(value, complex)
 
 
+def _orders_complex_numbers(call):
+    operands = call.args[: 2 if operator_of(call) in oracle.SEARCHES else 1]
+    return any(map(_is_complex, operands))
+
+
 REFUSALS = (
     Refusal(
         KEEPS_ITS_VALUE,
@@ -240,7 +257,13 @@ REFUSALS = (
     Refusal(
         "Complex numbers have no maximum",
         "aten returns before it looks for a kernel",
-        lambda call: any(map(_is_complex, call.args)),
+        _orders_complex_numbers,
+        says="complex numbers have no order",
+    ),
+    Refusal(
+        "the bound of a `clamp`",
+        "aten may take the real part of a bound",
+        lambda call: operator_of(call) in oracle.CLAMPS and any(map(_is_complex, call.args[1:])),
         says="complex numbers have no order",
     ),
     Refusal(
@@ -296,5 +319,5 @@ _GRADIENT_LAYOUT = "a gradient of `matmul` may have other strides"
 _MEAN_OF_BOOLS = "`index_reduce` takes a mean of bools"
 
 RULES = {_GRADIENT_LAYOUT, _MEAN_OF_BOOLS} | {
-    row.rule for row in (*OTHER_INDICES, NO_KERNEL, LARGE_ALPHA, *REFUSALS)
+    row.rule for row in (*OTHER_INDICES, NO_KERNEL, LARGE_ALPHA, _ASSERTION, *REFUSALS)
 }

@@ -41,6 +41,11 @@ def _are_identical(a, b):
     return a.dtype == b.dtype and torch.equal(result_bytes(a), result_bytes(b))
 
 
+def _has_no_slices(call):
+    is_unique = departures.operator_of(call) in oracle.UNIQUES
+    return is_unique and (call.args[0].dim() == 0 or call.args[0].numel() == 0)
+
+
 def _needs_alignment(call, path):
     """aten's own kernels crash on misaligned complex128. They resolve views, and back `matmul`."""
     doubles = [tensor for tensor in call.tensors if tensor.dtype == torch.complex128]
@@ -129,7 +134,7 @@ class Comparison:
             assert_same(twin(ours.result) if skew else ours.result, oracle.expected(functional))
             self.tally[f"{path.name}: judged by the oracle alone"] += 1
             return None
-        if wider and not (path is DROP_IN and departures.lacks_kernel(ours.error)):
+        if wider and not (path is DROP_IN and departures.cannot_compute(call, ours.error)):
             theirs, rows = wider, [*rows, widening]
         if self._is_listed_refusal(path, ours, theirs):
             return None
@@ -172,10 +177,10 @@ class Comparison:
             theirs = shared
         # Whatever catches aten's error has to catch bten's.
         is_caught = theirs.error and isinstance(ours.error, type(theirs.error))
-        # aten refuses a dtype that it lacks before it notices that there are no slices to compare.
-        if departures.operator_of(call) in oracle.UNIQUES and not all(call.args[0].shape or [0]):
-            lacks_kernel = departures.lacks_kernel(theirs.error)
-            is_caught = is_caught or (lacks_kernel and "bten::unique" in str(ours.error))
+        if not is_caught and _has_no_slices(call) and departures.lacks_kernel(theirs.error):
+            # aten refuses a dtype that it lacks before it looks at the shape.
+            theirs = self._on_aten(mapped(call, lambda x: torch.zeros(x.shape)))
+            is_caught = theirs.error and isinstance(ours.error, type(theirs.error))
         assert is_caught, f"bten {ours}\naten {theirs}"
         if path is DIRECT:
             assert copy.is_unchanged(), f"wrote before raising {ours.error!r}"
