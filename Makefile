@@ -52,7 +52,8 @@ test-clang: $(ENVIRONMENT)
 # The Arm build runs under qemu-user, and is compared with the usual one. See docs/testing.md.
 ARM_PYTHON := build/arm/python
 ARM_TESTS := $(patsubst %,test/kernels/test_%.py,cpu_paths sort_paths odd_shapes group_by_key) \
-  $(patsubst %,test/ops/test_%.py,bits corner_cases better_than_aten math_accuracy quantization)
+  $(patsubst %,test/ops/test_%.py,bits corner_cases better_than_aten math_accuracy quantization \
+  scale_dtype)
 
 test-arm: build $(ARM_PYTHON)
 	$(call build_apart,build/arm,CXX=aarch64-linux-gnu-g++ $(ARM_PYTHON))

@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import hidden_errors  # noqa: E402
 from harness.call_paths import aten_beside_drop_in  # noqa: E402, F401
+from harness.child import ROOT  # noqa: E402
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
 from harness.selection import Selection  # noqa: E402
 from harness.tally import Totals, tally  # noqa: E402, F401
@@ -26,6 +27,12 @@ def device(request):
     """Each place where kernels can run, in the mode in which the last duplicate wins there."""
     with request.param.running(), nullcontext() if request.param is CPU else deterministic():
         yield request.param
+
+
+@pytest.fixture
+def at_the_root(monkeypatch):
+    """For commands that are typed at the top of the checkout."""
+    monkeypatch.chdir(ROOT)
 
 
 @pytest.fixture(scope="session")

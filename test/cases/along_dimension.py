@@ -4,11 +4,8 @@ import torch
 
 from bten._dtypes import DTYPES, NUMBERS
 from cases.gather import SHAPE
-from harness.case import ROWS, TAILS, Case
+from harness.case import ROWS, TAILS, Case, not_differentiated
 from harness.verify import storage_bytes
-
-# Derivatives are compared with aten's in the two dtypes that this leaves out.
-_NOT_DIFFERENTIATED = tuple(d for d in DTYPES if d not in (torch.float64, torch.complex128))
 
 
 def slices(m, shape, dim, count, dtype=torch.int64):
@@ -54,7 +51,7 @@ def _nonzero(label, shape, density=0.5, **options):
     return Case("nonzero", label, lambda m: (with_zeros(m, shape(m.n), density),), **options)
 
 
-def _zero(m, *shape):
+def zero_index(m, *shape):
     return m.index(1, *shape, negative=False)
 
 
@@ -66,8 +63,8 @@ CASES = [
       for case in _by_slice(f"dim {dim}", lambda m, dim=dim: slices(m, SHAPE, dim, 7))),
     *_by_slice("vector", lambda m: slices(m, (6,), 0, 20)),
     *_by_slice("int32", lambda m: slices(m, (4, 5), 1, 9, torch.int32)),
-    *_by_slice("0-d", lambda m: (m.finite(), 0, _zero(m, 1), m.finite())),
-    *_by_slice("0-d index", lambda m: (m.finite(4, 3), 0, _zero(m), m.finite(1, 3))),
+    *_by_slice("0-d", lambda m: (m.finite(), 0, zero_index(m, 1), m.finite())),
+    *_by_slice("0-d index", lambda m: (m.finite(4, 3), 0, zero_index(m), m.finite(1, 3))),
     *_by_slice("empty index", lambda m: slices(m, (3, 4), 1, 0)),
     *_by_slice("empty slices", lambda m: slices(m, (3, 0), 0, 2)),
     *_by_slice("tails", lambda m: slices(m, (2, 300), 1, m.n), sweep=TAILS),
@@ -89,16 +86,16 @@ CASES = [
     *_by_element("rows", lambda m: elements(m, (5, 19), 0, (8, 19), [1])),
     # aten's gather misreads an expanded int32 index; the oracle gives it a dense one.
     *_by_element("int32 rows", lambda m: elements(m, (5, 7), 0, (8, 7), [1], torch.int32),
-                 dtypes=_NOT_DIFFERENTIATED),
+                 dtypes=not_differentiated(DTYPES)),
     *_by_element("parts of rows", lambda m: elements(m, (5, 19), 0, (8, 7), [1])),
     *_by_element("columns", lambda m: elements(m, (5, 7), 1, (5, 9), [0])),
     *_by_element("rows by batch", lambda m: elements(m, SHAPE, 1, (4, 7, 3, 6), [2, 3])),
     *_by_element("rows around", lambda m: elements(m, SHAPE, 2, (4, 5, 7, 6), [0, 3])),
     *_by_element("expanded along dim", lambda m: elements(m, (5, 7), 0, (4, 7), [0])),
     *_by_element("one index for all", lambda m: elements(m, (5, 7), 1, (5, 3), [0, 1])),
-    *_by_element("0-d", lambda m: (m.finite(), 0, _zero(m), m.finite())),
-    *_by_element("0-d input", lambda m: (m.finite(), 0, _zero(m, 1), m.finite(1))),
-    *_by_element("0-d index", lambda m: (m.finite(4), -1, _zero(m), m.finite())),
+    *_by_element("0-d", lambda m: (m.finite(), 0, zero_index(m), m.finite())),
+    *_by_element("0-d input", lambda m: (m.finite(), 0, zero_index(m, 1), m.finite(1))),
+    *_by_element("0-d index", lambda m: (m.finite(4), -1, zero_index(m), m.finite())),
     *_by_element("empty index", lambda m: elements(m, (3, 4), 1, (3, 0))),
     *_by_element("tails", lambda m: elements(m, (2, 300), 1, (2, m.n)), sweep=TAILS),
     *_by_element("row lengths", lambda m: elements(m, (23, m.n), 0, (37, m.n), [1]), sweep=ROWS),
@@ -109,7 +106,7 @@ CASES = [
                  large=True),
     # aten cannot differentiate this one.
     Case("scatter_add", "larger source", lambda m: elements(m, (4, 5), 0, (6, 3), spare=2),
-         _NOT_DIFFERENTIATED),
+         not_differentiated(DTYPES)),
 
     _nonzero("matrix", lambda n: (3, 4), typical=True),
     _nonzero("4-d", lambda n: SHAPE),

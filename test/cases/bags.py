@@ -5,8 +5,8 @@ from functools import partial
 import torch
 
 from bten._dtypes import REALS
-from cases.segment import NOT_DIFFERENTIATED, TAKEN_BY
-from harness.case import ROWS, Case, for_each_result
+from cases.segment import TAKEN_BY
+from harness.case import ROWS, Case, for_each_result, not_differentiated
 
 _SEGMENT_DTYPES = {name.removeprefix("a"): dtypes for name, dtypes in TAKEN_BY.items()}
 _BAG_DTYPES = [TAKEN_BY[name] for name in ("sum", "mean", "amax")]
@@ -84,7 +84,7 @@ def _bag_cases(label, modes, results=4, case=None, **options):
     return for_each_result(results, cases)
 
 
-_ORDERED_ONLY = {"dtypes": tuple(dtype for dtype in REALS if dtype not in NOT_DIFFERENTIATED)}
+_ORDERED_ONLY = {"dtypes": not_differentiated(REALS)}
 
 # fmt: off
 CASES = [

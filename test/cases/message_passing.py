@@ -5,8 +5,8 @@ from functools import partial
 import torch
 
 from bten._dtypes import FLOATS, REALS
-from cases.segment import NOT_DIFFERENTIATED, TAKEN_BY
-from harness.case import ROWS, Case
+from cases.segment import TAKEN_BY
+from harness.case import ROWS, Case, not_differentiated
 
 _WIDTHS = (*ROWS[::3], 100, 200)
 
@@ -80,7 +80,7 @@ CASES = [
                ("mean", "amax"), sweep=(70, 700)),
     *_reducing("a hub", _hub, ("sum", "amax"), large=True),
     *_reducing("edge values", _edge_values, ("amax", "amin"),
-               dtypes=tuple(dtype for dtype in REALS if dtype not in NOT_DIFFERENTIATED)),
+               dtypes=not_differentiated(REALS)),
 
     Case("gather_dot", "rows", lambda m: _pairs(m, [6]), typical=True),
     Case("gather_dot", "heads", lambda m: _pairs(m, [3, 21])),

@@ -2,7 +2,7 @@
 
 import torch
 
-from bten._dtypes import COMPLEX, DTYPES, FLOAT8, FLOATS, INTEGERS, NUMBERS, dtype_name
+from bten._dtypes import COMPLEX, DTYPES, FLOAT8, FLOATS, INTEGERS, NUMBERS, REALS, dtype_name
 from harness.case import ROWS, TAILS, Case
 
 _SHAPE = (2, 3, 5, 7)
@@ -76,8 +76,6 @@ def _layout(op, label, arguments, **options):
     return Case(op, label, arguments, NUMBERS, **options)
 
 
-_NOT_COMPLEX = tuple(dtype for dtype in DTYPES if dtype not in COMPLEX)
-
 # fmt: off
 CASES = [
     *(case for op in ("isnan", "isinf", "isfinite", "exp", "log", "log1p", "tan", "conj_physical")
@@ -86,7 +84,7 @@ CASES = [
       for case in _unary(op) if case.small),
     *_unary("cast", torch.complex128, label="to complex128 "),
     *(case for dtype in (torch.bool, torch.float8_e5m2, torch.bfloat16, torch.float32)
-      for case in _unary("cast", dtype, label=f"to {dtype_name(dtype)} ", dtypes=_NOT_COMPLEX)
+      for case in _unary("cast", dtype, label=f"to {dtype_name(dtype)} ", dtypes=REALS)
       if not case.typical),
 
     *_binary("add.Tensor", DTYPES),

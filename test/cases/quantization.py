@@ -5,7 +5,7 @@ import torch
 from bten._dtypes import FLOAT8, REALS
 from harness.case import ROWS, Case, for_each_result
 
-_QUANTIZED = (*FLOAT8, torch.int8)
+QUANTIZED = (*FLOAT8, torch.int8)
 _WIDE = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 # A label, the shape for the swept size, the block, and the case's options.
@@ -29,7 +29,7 @@ _BLOCKS = [
 def _quantize(label, shape, block, options):
     def arguments(m):
         values = m.finite if label != "groups" else m.data
-        return values(*shape(m.n)), _turn(m, label, _QUANTIZED), block
+        return values(*shape(m.n)), _turn(m, label, QUANTIZED), block
 
     return Case("quantize", label, arguments, REALS, **options)
 
@@ -39,12 +39,14 @@ def _turn(m, label, dtypes):
     return dtypes[(len(label) + REALS.index(m.dtype)) % len(dtypes)]
 
 
+def scale_shape(sizes, block):
+    return [1 if step < 0 else -(-size // step) for size, step in zip(sizes, block, strict=True)]
+
+
 def _dequantize(label, shape, block, options):
     def arguments(m):
         sizes = shape(m.n)
-        counts = [
-            1 if step < 0 else -(-size // step) for size, step in zip(sizes, block, strict=True)
-        ]
+        counts = scale_shape(sizes, block)
         scale = m.finite(*counts, dtype=torch.bfloat16 if label == "rows" else torch.float32)
         return m.data(*sizes), scale, block, m.dtype if m.tame else _turn(m, label, _WIDE)
 

@@ -2,11 +2,10 @@
 
 import torch
 
-from bten._dtypes import COMPLEX, DTYPES, FLOATS, INEXACT, INTEGERS
+from bten._dtypes import DTYPES, FLOATS, INEXACT, INTEGERS, REALS
 from harness.case import ROWS, TAILS, Case
 
 _SHAPE = (3, 4, 5, 6)
-_REALS = tuple(dtype for dtype in DTYPES if dtype not in COMPLEX)
 
 
 def _reductions(whole, by_dim, dtypes):
@@ -86,13 +85,13 @@ _EDGES = (1, 2, 5, 16, 17, 33, 70)
 CASES = [
     *_reductions("sum", "sum.dim_IntList", DTYPES),
     *_reductions("mean", "mean.dim", INEXACT),
-    _in_dtype("sum", "in float64", torch.float64, _REALS),
+    _in_dtype("sum", "in float64", torch.float64, REALS),
     _in_dtype("sum", "in int8", torch.int8, (torch.bool, *INTEGERS)),
-    _in_dtype("sum", "in bool", torch.bool, _REALS),
+    _in_dtype("sum", "in bool", torch.bool, REALS),
     _in_dtype("sum.dim_IntList", "in bfloat16", torch.bfloat16, FLOATS, [1]),
     _in_dtype("sum.dim_IntList", "in complex64", torch.complex64, DTYPES, [0]),
-    _in_dtype("mean", "in float64", torch.float64, _REALS),
-    _in_dtype("mean.dim", "in float32", torch.float32, _REALS, [1]),
+    _in_dtype("mean", "in float64", torch.float64, REALS),
+    _in_dtype("mean.dim", "in float32", torch.float32, REALS, [1]),
 
     _product("dot", "short", lambda n: (5,), lambda n: (5,), typical=True),
     _product("dot", "longer", lambda n: (131,), lambda n: (131,)),

@@ -3,21 +3,15 @@
 import torch
 
 from bten._dtypes import DTYPES, NUMBERS, REALS
-from cases.along_dimension import elements, slices
+from cases.along_dimension import elements, slices, zero_index
 from cases.gather import SHAPE
-from harness.case import ROWS, TAILS, Case
+from harness.case import ROWS, TAILS, Case, not_differentiated
 
 TAKEN_BY = {"sum": DTYPES, "prod": DTYPES, "mean": NUMBERS, "amax": REALS, "amin": REALS}
-# Derivatives are compared with aten's in float64 and complex128.
-NOT_DIFFERENTIATED = {torch.float64, torch.complex128}
 
 
 def _distinct(m):
     return m.finite(3, 4), 0, m.distinct(3, 2)[:, None].repeat(1, 4), m.finite(2, 4)
-
-
-def _zero(m, *shape):
-    return m.index(1, *shape, negative=False)
 
 
 # fmt: off
@@ -27,7 +21,7 @@ _BY_ELEMENT = [
     ("rows", lambda m: elements(m, (7, 19), 0, (8, 19), [1]), {}),
     ("parts of rows", lambda m: elements(m, (5, 19), 0, (8, 7), [1]), {}),
     ("few of many", lambda m: elements(m, (40, 9), 0, (5, 9), [1]), {}),
-    ("0-d", lambda m: (m.finite(), 0, _zero(m), m.finite()), {}),
+    ("0-d", lambda m: (m.finite(), 0, zero_index(m), m.finite()), {}),
     ("empty index", lambda m: elements(m, (3, 4), 1, (3, 0)), {}),
 ]
 _SWEPT = [
@@ -40,7 +34,7 @@ _SWEPT = [
 _BY_SLICE = [
     ("dim 2", lambda m: slices(m, SHAPE, 2, 5), {}),
     ("vector", lambda m: slices(m, (9,), 0, 14, torch.int32), {}),
-    ("0-d", lambda m: (m.finite(), 0, _zero(m, 1), m.finite()), {}),
+    ("0-d", lambda m: (m.finite(), 0, zero_index(m, 1), m.finite()), {}),
 ]
 # fmt: on
 
@@ -79,7 +73,7 @@ CASES = [
       _reducing("scatter_reduce.two", [("matrix", _distinct, _TYPICAL)], reduce, reduce != "mean")),
     *(Case("scatter_reduce.two", f"{reduce} of edge values",
            lambda m, reduce=reduce: (*_edge_values(m), reduce),
-           tuple(dtype for dtype in REALS if dtype not in NOT_DIFFERENTIATED))
+           not_differentiated(REALS))
       for reduce in ("amax", "amin")),
 
     *(case for reduce in ("prod", "mean", "amax", "amin") for include_self in (True, False)

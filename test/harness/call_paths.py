@@ -1,6 +1,7 @@
 """The two ways by which a call of an aten operator gets to bten."""
 
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -29,6 +30,22 @@ def rerouted(function):
 
 def rerouted_calls():
     return torch.ops.bten._rerouted_calls()
+
+
+def calls_to_bten(run):
+    """How many of aten's calls the drop-in takes during `run()`."""
+    before = rerouted_calls()
+    run()
+    return rerouted_calls() - before
+
+
+@contextmanager
+def reaching_bten(only=None):
+    """`bten.enabled`, for a block that fails unless the drop-in takes one of its calls."""
+    with bten.enabled(only=only):
+        before = rerouted_calls()
+        yield
+        assert rerouted_calls() > before, "no call reached bten"
 
 
 def _only_changes_dtype(call):

@@ -100,6 +100,11 @@ def for_each_result(count, cases):
     return [replace(case, result=result) for case in cases for result in range(count)]
 
 
+def not_differentiated(dtypes):
+    """Without the two in which a case's derivatives are compared with aten's."""
+    return tuple(dtype for dtype in dtypes if dtype not in (torch.float64, torch.complex128))
+
+
 @contextmanager
 def naming(*context):
     """Say which turn of a loop failed."""

@@ -43,6 +43,19 @@ def typical_calls(dtype=torch.float64):
     return [call for call in calls if call.tensors and "empty" not in call.op]
 
 
+def has_a_mask(call):
+    """Among the indices of `index` or `index_put`."""
+    return any(index is not None and index.dtype == torch.bool for index in call.args[1])
+
+
+def size_depends_on_values(call):
+    if call.name == "index":
+        return has_a_mask(call)
+    if call.name == "repeat_interleave":
+        return call.op != "repeat_interleave.self_int" and "output_size" not in call.kwargs
+    return call.op in ("masked_select", "nonzero", "where", "bincount", *UNIQUES)
+
+
 def with_tensors(call, tensors):
     remaining = iter(tensors)
     return call.map(lambda _: next(remaining))

@@ -8,6 +8,7 @@ from torch import ones, tensor
 
 import bten
 from bten._dtypes import dtype_name
+from harness.call_paths import reaching_bten
 from harness.operands import Operands
 from harness.planting import planted
 from harness.verify import assert_same
@@ -16,11 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant checks")
 
 
 def _rerouted(name, run):
-    with bten.enabled(only=name):
-        before = torch.ops.bten._rerouted_calls()
-        result = run()
-        assert torch.ops.bten._rerouted_calls() > before
-    return result
+    with reaching_bten(name):
+        return run()
 
 
 def _ones_at_one_place():

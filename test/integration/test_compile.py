@@ -6,12 +6,11 @@ Each compilation takes seconds, so a few programs hold every operator between th
 import pytest
 import torch
 from torch._dynamo import config as dynamo_config
-from torch._functorch import config as functorch_config
-from torch._inductor import config as inductor_config
 from torch.export import Dim
 from torch.testing import assert_close
 
 import bten
+from harness.compiling import compile_afresh  # noqa: F401
 from harness.operands import Operands
 
 
@@ -169,10 +168,7 @@ every_program = pytest.mark.parametrize(
 @every_program
 @pytest.mark.filterwarnings("error:Using `self`")
 @dynamo_config.patch(capture_dynamic_output_shape_ops=True, error_on_recompile=True)
-@inductor_config.patch(fx_graph_cache=False, compile_threads=1)
-@functorch_config.patch(enable_autograd_cache=False)
 def test_one_graph_serves_two_sizes(program):
-    """Graph caches are off because their keys do not change when bten does."""
     compiled = torch.compile(program, fullgraph=True, dynamic=True)
     _assert_same_at_two_sizes(compiled, program)
 

@@ -14,6 +14,7 @@ from bten._check import oracle
 from bten._check.agreement import kind_of
 from cases import LARGE
 from harness import child
+from harness.call_paths import calls_to_bten, rerouted_calls
 from harness.case import Variant
 from harness.every_call import DIRECT, typical_calls
 from harness.verify import assert_same
@@ -77,9 +78,7 @@ def test_threads_run_backward_through_one_graph():
 
 
 def _is_rerouted():
-    before = torch.ops.bten._rerouted_calls()
-    torch.ones(3).sum()
-    return torch.ops.bten._rerouted_calls() > before
+    return calls_to_bten(torch.ones(3).sum) > 0
 
 
 def test_switching_the_drop_in_under_running_threads():
@@ -95,7 +94,7 @@ def test_switching_the_drop_in_under_running_threads():
                 rounds.release()
         finally:
             rounds.release(1000)  # so that a failure does not leave the switch waiting
-        return torch.ops.bten._rerouted_calls()
+        return rerouted_calls()
 
     def switch():
         try:

@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import bten
+from harness.call_paths import calls_to_bten
 from harness.processes import on_processes
 
 PROCESSES = 2
@@ -90,9 +91,7 @@ def _check_dtensor():
 
 
 def _check_both(rank):
-    calls = torch.ops.bten._rerouted_calls()
-    _check_data_parallel(rank)
-    assert torch.ops.bten._rerouted_calls() > calls
+    assert calls_to_bten(lambda: _check_data_parallel(rank))
     _check_dtensor()
 
 

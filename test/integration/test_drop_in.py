@@ -12,10 +12,11 @@ import bten
 from bten._check import oracle
 from bten._check.agreement import mismatch
 from bten._check.call import Call
-from bten._declarations import OVERRIDES
+from bten._declarations import OVERRIDES, overload_of
 from bten._drop_in import preferring_bten
 from cases import SMALL
 from harness import child, overloads
+from harness.call_paths import calls_to_bten, rerouted_calls
 from harness.case import naming
 from harness.devices import NEEDS_GPU
 from harness.operands import Operands
@@ -28,12 +29,6 @@ from ops.test_numeric_errors import REFUSALS as NUMERIC_REFUSALS
 def _ends_disabled():
     yield
     bten.disable()
-
-
-def _calls_to_bten(run):
-    before = torch.ops.bten._rerouted_calls()
-    run()
-    return torch.ops.bten._rerouted_calls() - before
 
 
 def _on_real_aten(run):
@@ -52,9 +47,9 @@ def _verify_rerouted(call):
         forms = (call, in_place_form(call, want), out_form(call, torch.empty_like(theirs)))
     reached = False
     for form in filter(None, forms):
-        run, before = form.on_aten(), torch.ops.bten._rerouted_calls()
+        run, before = form.on_aten(), rerouted_calls()
         got = run()
-        rerouted = torch.ops.bten._rerouted_calls() > before
+        rerouted = rerouted_calls() > before
         with naming(form.op), preferring_bten(False):
             assert form is not call or geometry(got) == geometry(theirs)
             assert not rerouted or mismatch(call, got, want, "cpu") is None
@@ -146,7 +141,7 @@ def test_python_syntax_reaches_bten_and_agrees_forward_and_backward(label):
 
     want = outcome()
     with bten.enabled(only=name):
-        assert _calls_to_bten(lambda: function(x, i, mask))
+        assert calls_to_bten(lambda: function(x, i, mask))
     with bten.enabled():
         assert_close(outcome(), want)
 
@@ -163,9 +158,7 @@ def test_gradient_of_duplicate_indices_has_the_same_bits_in_ten_runs():
 
 def _as_written(call):
     """`Call.on_aten` would repair the indices that aten refuses."""
-    name, _, overload = call.op.partition(".")
-    op = getattr(getattr(torch.ops.aten, name), overload or "default")
-    return op(*call.args, **call.kwargs)
+    return overload_of(torch.ops.aten, call.op)(*call.args, **call.kwargs)
 
 
 _INT32, _LAST = tensor([0], dtype=torch.int32), tensor([-1])
@@ -234,7 +227,7 @@ def test_in_place_calls_keep_autograds_guards():
     with bten.enabled():
         saved = x * 2
         loss, version = saved.square().sum(), saved._version
-        assert _calls_to_bten(lambda: saved.detach().add_(saved.detach()))
+        assert calls_to_bten(lambda: saved.detach().add_(saved.detach()))
     assert saved._version == version + 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
@@ -251,7 +244,7 @@ def test_disabling_restores_the_dispatch_table():
     bten.enable(only="sum")
     bten.disable()
     assert _dispatch_tables() == before
-    assert not _calls_to_bten(ones(3).sum)
+    assert not calls_to_bten(ones(3).sum)
 
 
 def test_no_warning_is_printed():
@@ -265,11 +258,11 @@ def test_blocks_nest_and_survive_exceptions():
     with bten.enabled(exclude=["sum"]):
         assert set(bten.reroutable()) - set(bten.rerouted()) == {"sum"}
         with pytest.raises(KeyError), bten.enabled(only=iter(["sum", "exp"]), exclude="exp"):
-            assert (_calls_to_bten(x.sum), _calls_to_bten(x.exp)) == (1, 0)
+            assert (calls_to_bten(x.sum), calls_to_bten(x.exp)) == (1, 0)
             bten.disable()
             raise KeyError
-        assert (_calls_to_bten(x.sum), _calls_to_bten(x.exp)) == (0, 1)
-    assert (bten.rerouted(), _calls_to_bten(x.exp)) == ([], 0)
+        assert (calls_to_bten(x.sum), calls_to_bten(x.exp)) == (0, 1)
+    assert (bten.rerouted(), calls_to_bten(x.exp)) == ([], 0)
 
 
 def test_enabled_decorates_a_function():
@@ -279,7 +272,7 @@ def test_enabled_decorates_a_function():
 
 def test_every_thread_is_rerouted():
     counts = []
-    worker = threading.Thread(target=lambda: counts.append(_calls_to_bten(ones(3).sum)))
+    worker = threading.Thread(target=lambda: counts.append(calls_to_bten(ones(3).sum)))
     with bten.enabled():
         worker.start()
         worker.join()
@@ -311,6 +304,6 @@ def test_cuda_needs_a_build_with_its_kernels():
 def test_cuda_is_opt_in(where):
     x = ones(3, device=where)
     with bten.enabled():
-        assert not _calls_to_bten(x.sum)
+        assert not calls_to_bten(x.sum)
     with bten.enabled(devices=where):
-        assert (_calls_to_bten(x.sum), _calls_to_bten(ones(3).sum), x.sum().item()) == (1, 0, 3)
+        assert (calls_to_bten(x.sum), calls_to_bten(ones(3).sum), x.sum().item()) == (1, 0, 3)

@@ -14,6 +14,7 @@ import torch
 import bten
 from bten._audit import verdict
 from bten._drop_in import preferring_bten
+from harness.call_paths import calls_to_bten
 from harness.devices import deterministic
 from harness.planting import wrong_flip
 
@@ -24,9 +25,7 @@ def _on():
     """Which of three operators really reach bten."""
     names = []
     for name in ("exp", "log", "sum"):
-        before = torch.ops.bten._rerouted_calls()
-        getattr(_X, name)()
-        names += [name] * (torch.ops.bten._rerouted_calls() - before)
+        names += [name] * calls_to_bten(getattr(_X, name))
     return " ".join(names)
 
 

@@ -7,14 +7,11 @@ import pytest
 import torch
 from torch._dynamo import config as dynamo_config
 from torch._dynamo.utils import counters
-from torch._functorch import config as functorch_config
-from torch._inductor import config as inductor_config
-from torch._inductor.utils import fresh_cache
 from torch.nn.functional import embedding
 from torch.testing import assert_close
 
 from bten._inductor import swaps
-from harness.compiling import compile_afresh  # noqa: F401
+from harness.compiling import compile_afresh, empty_caches  # noqa: F401
 from harness.operands import Operands
 from harness.profiling import bten_operators_called
 
@@ -177,11 +174,7 @@ def test_does_not_share_cache_entries_with_inductor():
         return bten_operators_called(lambda: compiled(*_operands()))
 
     counters.clear()
-    with (
-        fresh_cache(),
-        inductor_config.patch(fx_graph_cache=True),
-        functorch_config.patch(enable_autograd_cache=True),
-    ):
+    with empty_caches():
         assert [called(name) for name in ("inductor", "bten") * 2] == [
             set(),
             {"masked_scatter"},

@@ -3,13 +3,10 @@
 import pytest
 import torch
 from torch._dynamo.utils import counters
-from torch._functorch import config as functorch_config
-from torch._inductor import config as inductor_config
-from torch._inductor.utils import fresh_cache
 
 from bten._inductor import hooks
 from harness.child import output_of
-from harness.compiling import compile_afresh  # noqa: F401
+from harness.compiling import compile_afresh, empty_caches  # noqa: F401
 
 _IS_HOOKED = "print(hasattr(compile_fx.fx_codegen_and_compile, '__wrapped__'))"
 
@@ -51,11 +48,7 @@ def test_cached_graphs_from_before_the_corrections(program, is_shared, monkeypat
         return counters["inductor"]["fxgraph_cache_hit"]
 
     keys = hooks.FxGraphHashDetails
-    with (
-        fresh_cache(),
-        inductor_config.patch(fx_graph_cache=True),
-        functorch_config.patch(enable_autograd_cache=True),
-    ):
+    with empty_caches():
         with monkeypatch.context() as uncorrected:
             uncorrected.setattr(keys, "__init__", keys.__init__.__wrapped__)
             assert hits() == 0

@@ -5,6 +5,7 @@ import torch
 
 import bten
 from bten._dtypes import dtype_name
+from harness.call_paths import reaching_bten
 from harness.verify import assert_same
 
 pytestmark = [
@@ -26,11 +27,8 @@ def _whole(dtype, *shape):
 
 
 def _rerouted(run):
-    with bten.enabled(only="matmul"):
-        before = torch.ops.bten._rerouted_calls()
-        result = run()
-        assert torch.ops.bten._rerouted_calls() > before
-    return result
+    with reaching_bten("matmul"):
+        return run()
 
 
 @pytest.mark.parametrize(

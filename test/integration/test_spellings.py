@@ -7,7 +7,7 @@ import torch
 from torch import tensor
 
 import bten
-from harness.call_paths import rerouted_calls
+from harness.call_paths import reaching_bten
 from harness.operands import Operands
 from harness.verify import assert_same
 
@@ -141,10 +141,8 @@ OPERATIONS = (
 def test_every_spelling_reaches_bten_and_agrees(operation):
     want, spellings = operation()
     for spelling in spellings:
-        with bten.enabled():
-            before = rerouted_calls()
+        with reaching_bten():
             got = spelling()
-            assert rerouted_calls() > before
         assert_same(got, want)
 
 

@@ -42,13 +42,7 @@ def test_a_worker_gets_the_choice_that_holds_as_it_starts(tmp_path):
 
 def test_torchrun(tmp_path):
     script = _script(tmp_path, "sys.stdout.write(f'{total()} ')")
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
+    launcher = [*child.TORCHRUN, "--nproc-per-node=2"]
     assert child.output_of(*launcher, "-m", "bten", "run", script).split() == ["4096"] * 2
 
 

@@ -4,23 +4,19 @@ import pytest
 import torch
 
 import bten
-from bten._check import oracle
 from bten._check.call import Call, tensors_in
 from cases import LARGE, TYPICAL
 from harness import child
 from harness.case import Variant
 from harness.devices import NEEDS_GPU, deterministic
+from harness.every_call import has_a_mask, size_depends_on_values
 from harness.verify import assert_same
 
 pytestmark = NEEDS_GPU
 
 
 def _may_wait(call):
-    if call.name in ("index", "index_put"):
-        return any(index is not None and index.dtype == torch.bool for index in call.args[1])
-    if call.name == "repeat_interleave":
-        return call.op != "repeat_interleave.self_int" and "output_size" not in call.kwargs
-    return call.name in ("masked_select", "nonzero", "bincount", *oracle.UNIQUES)
+    return has_a_mask(call) if call.name == "index_put" else size_depends_on_values(call)
 
 
 def _call(case, device="cuda"):

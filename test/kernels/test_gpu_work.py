@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import bten
+from harness.call_paths import calls_to_bten
 from harness.devices import deterministic
 from host_executor import executing, recording
 
@@ -172,9 +173,7 @@ def test_drop_in_leaves_narrow_rows_of_large_tables_to_atens_atomics(call, is_le
         assert kernels
         assert not is_left_to_aten or kernels == _LISTS
 
-        before = torch.ops.bten._rerouted_calls()
-        run()  # the CPU kernels take every call
-        assert torch.ops.bten._rerouted_calls() == before + 1
+        assert calls_to_bten(run) == 1  # the CPU kernels take every call
 
 
 @pytest.mark.parametrize("step", [1, 2], ids=["packs", "strided"])

@@ -1,7 +1,4 @@
-"""Casts and predicates on every 8- and 16-bit value, and the accumulate types."""
-
-import re
-from pathlib import Path
+"""Casts and predicates on every 8- and 16-bit value."""
 
 import pytest
 import torch
@@ -10,6 +7,7 @@ import bten
 from bten._check.oracle import widest
 from bten._dtypes import DTYPES, INEXACT, INTEGERS, dtype_name
 from harness.case import naming
+from harness.comparison.references import fits_integer_type
 from harness.samples import samples
 from harness.verify import assert_same
 
@@ -18,8 +16,7 @@ def _in_range(values, target):
     """Drop the floats that integer type `target` cannot hold, whose casts are unspecified."""
     if values.dtype not in INEXACT or target not in INTEGERS:
         return values
-    whole, limits = values.to(widest(values.dtype)).real.trunc(), torch.iinfo(target)
-    return values[(whole >= float(limits.min)) & (whole < float(limits.max + 1))]
+    return values[fits_integer_type(values, target)]
 
 
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")
@@ -51,44 +48,3 @@ def test_predicates_see_the_widened_value(name, dtype, device):
     values = samples(dtype)
     got = getattr(bten, name)(values.to(device.holds_tensors_on))
     assert_same(got, getattr(torch, name)(values.to(widest(dtype))))
-
-
-_CPP_NAMES = {
-    "bool": torch.bool,
-    "char": torch.int8,
-    "float": torch.float32,
-    "double": torch.float64,
-    "Half": torch.float16,
-    "BFloat16": torch.bfloat16,
-    "complex<Half>": torch.complex32,
-    "complex<float>": torch.complex64,
-    "complex<double>": torch.complex128,
-    **{f"{dtype_name(dtype)}_t": dtype for dtype in INTEGERS},
-    **{dtype_name(dtype).capitalize(): dtype for dtype in DTYPES if "float8" in str(dtype)},
-}
-_DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu")
-
-
-@pytest.mark.parametrize("device_type", _DEVICE_TYPES)
-def test_accumulate_types_are_those_of_atens_header(device_type):
-    files = Path(torch.__file__).parent.glob("include/**/AccumulateType.h")
-    header = "".join(file.read_text() for file in files)
-    entry = rf"^\w*{device_type.upper()}_ACC_TYPE\((\S+), (\S+)\)"
-    pairs = re.findall(entry, re.sub(r"\b(at|c10)::", "", header), re.MULTILINE)
-    table = {_CPP_NAMES[given]: _CPP_NAMES[wide] for given, wide in pairs if given in _CPP_NAMES}
-    assert set(DTYPES) - set(table) == {torch.uint16, torch.uint32, torch.uint64}
-    assert {dtype: bten.accumulate_type(dtype, device_type) for dtype in table} == table
-
-
-@pytest.mark.parametrize("device_type", _DEVICE_TYPES)
-def test_every_integer_accumulates_in_int64(device_type):
-    where = torch.device(device_type, 0)
-    assert {bten.accumulate_type(dtype, where) for dtype in INTEGERS} == {torch.int64}
-
-
-@pytest.mark.parametrize(
-    ("dtype", "where", "culprit"), [(torch.float32, "meta", "meta"), (torch.qint8, "cpu", "int8")]
-)
-def test_accumulate_type_names_what_it_does_not_know(dtype, where, culprit):
-    with pytest.raises((RuntimeError, ValueError, TypeError), match=f"(?i){culprit}"):
-        bten.accumulate_type(dtype, where)

@@ -11,17 +11,13 @@ from accuracy import FUNCTIONS, float32_errors, sample_float64
 
 import bten
 from bten._dtypes import FLOATS, INTEGERS
+from harness.samples import samples
 
 pytestmark = pytest.mark.parametrize("name", FUNCTIONS)
 
 WIDE = (torch.float32, torch.float64)
 COMPLEX = (torch.complex64, torch.complex128)
 SPECIALS = (0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan)
-
-
-def every_value(dtype):
-    bits = {1: torch.int8, 2: torch.int16}[dtype.itemsize]
-    return torch.arange(256**dtype.itemsize).to(bits).view(dtype)
 
 
 def assert_same_values(got, want, **tolerances):
@@ -37,14 +33,14 @@ def assert_within_one_ulp(name, inputs):
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in FLOATS if dtype.itemsize <= 2], ids=str)
 def test_every_narrow_float_is_the_float32_result_rounded(name, dtype):
-    function, inputs = getattr(bten, name), every_value(dtype)
+    function, inputs = getattr(bten, name), samples(dtype)
     assert_within_one_ulp(name, inputs.float())
     assert_same_values(function(inputs).float(), function(inputs.float()).to(dtype).float())
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in INTEGERS if dtype.itemsize <= 2], ids=str)
 def test_every_narrow_integer(name, dtype):
-    assert_within_one_ulp(name, every_value(dtype))
+    assert_within_one_ulp(name, samples(dtype))
 
 
 def test_float32_samples(name):

@@ -9,6 +9,7 @@ from torch import inf, nan, tensor
 import bten
 from bten._check.call import Call
 from bten._dtypes import FLOAT8, FLOATS, INTEGERS, REALS, dtype_name
+from harness.call_paths import reaching_bten
 from harness.refusal import assert_refused, assert_refused_like_aten, refusal
 from harness.verify import assert_same
 
@@ -21,10 +22,8 @@ def library(request):
     if request.param == "direct":
         yield bten
         return
-    with bten.enabled():
-        before = torch.ops.bten._rerouted_calls()
+    with reaching_bten():
         yield torch
-        assert torch.ops.bten._rerouted_calls() > before
 
 
 @pytest.fixture

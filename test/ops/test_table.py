@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from bten._check import oracle
 from cases import CASES, SMALL
 from harness.case import Variant, naming
+from harness.every_call import size_depends_on_values
 from harness.operands import LAYOUTS
 from harness.verify import geometry, in_place_form, verify
 
@@ -20,14 +20,6 @@ def test_agrees_with_aten(case, device):
         verify(case, variant, device)
 
 
-def _size_depends_on_values(call):
-    if call.name == "index":
-        return any(index is not None and index.dtype == torch.bool for index in call.args[1])
-    if call.name == "repeat_interleave":
-        return call.op != "repeat_interleave.self_int" and "output_size" not in call.kwargs
-    return call.op in ("masked_select", "nonzero", "where", "bincount", *oracle.UNIQUES)
-
-
 def _on_meta(call):
     meta = call.map(
         lambda t: torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device="meta")
@@ -37,7 +29,7 @@ def _on_meta(call):
     return meta
 
 
-_STATIC = [case for case in SMALL if not _size_depends_on_values(case.call(case.variants()[0]))]
+_STATIC = [case for case in SMALL if not size_depends_on_values(case.call(case.variants()[0]))]
 
 
 @pytest.mark.parametrize("case", _STATIC, ids=str)

@@ -1,7 +1,6 @@
 """`make bench-cliffs` and `make bench-threads`: what they draw, and what they count as a loss."""
 
 import json
-from pathlib import Path
 
 import pytest
 from cliffs.calls import BUILDERS
@@ -10,7 +9,7 @@ from cliffs.search import Search, Timed, passes
 import bten
 from harness import child
 
-_ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.usefixtures("at_the_root")
 
 
 def test_every_rerouted_operator_is_drawn():
@@ -44,30 +43,13 @@ def test_one_cliff_or_many_losses_fail(aten_seconds, speedups, verdict):
     assert passes(results) == verdict
 
 
-def test_the_search_prints_json(monkeypatch):
-    monkeypatch.chdir(_ROOT)
-    run = child.python(
-        *[
-            "-m",
-            "bench.cliffs",
-            "--calls",
-            "3",
-            "--elements",
-            "1",
-            "9",
-            "--threads",
-            "1",
-            "2",
-            "--json",
-        ]
-    )
+def test_the_search_prints_json():
+    arguments = "-m bench.cliffs --calls 3 --elements 1 9 --threads 1 2 --json"
+    run = child.python(*arguments.split())
     assert [row["threads"] for row in json.loads(run.stdout)["results"]] == [1, 1, 1, 2, 2, 2]
 
 
-def test_the_counts_of_work_have_a_row_for_each_call(monkeypatch):
-    monkeypatch.chdir(_ROOT)
-    printed = child.output_of(
-        *["-m", "bench.many_threads", "--elements", "65536", "--repeats", "1"]
-    )
+def test_the_counts_of_work_have_a_row_for_each_call():
+    printed = child.output_of("-m", "bench.many_threads", "--elements=65536", "--repeats=1")
     assert "add rows of 64" in printed
     assert "tall float16 product" in printed

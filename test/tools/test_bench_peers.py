@@ -1,13 +1,14 @@
 """`make bench`: its peers do the same job, and its tables read the times the right way round."""
 
 import json
-from pathlib import Path
 
 import pytest
 from peers import plots
 from peers.results import Result, mean_speedup
 
 from harness import child
+
+pytestmark = pytest.mark.usefixtures("at_the_root")
 
 
 def _result(ours, theirs, **fields):
@@ -40,8 +41,7 @@ def test_plots_are_drawn(tmp_path):
     assert [path.read_bytes()[1:4] for path in tmp_path.iterdir()] == [b"PNG"] * 2
 
 
-def test_a_run_checks_and_times_every_side(tmp_path, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+def test_a_run_checks_and_times_every_side(tmp_path):
     peers = ["aten", "other aten", "NumPy"]
     options = ["--only", "elements 1024$", "--seconds", "0", "--setups", "one-thread"]
     printed = child.output_of("-m", "bench.peers", *options, "--to", tmp_path, "--peers", *peers)

@@ -2,13 +2,14 @@
 
 import json
 import math
-from pathlib import Path
 
 import pytest
 import torch
 from programs.program import relative_error
 
 from harness.child import output_of
+
+pytestmark = pytest.mark.usefixtures("at_the_root")
 
 
 @pytest.mark.parametrize(
@@ -40,30 +41,26 @@ print(*(int(run.results[0]) for run in race([program.without_bten, program.with_
 """
 
 
-def test_only_one_side_runs_on_bten(monkeypatch):
+def test_only_one_side_runs_on_bten():
     """aten stops counting at 256."""
-    monkeypatch.chdir(Path(__file__).parents[2])
     assert output_of("-c", _COUNTING).split() == ["256", "512"]
 
 
-def test_prints_json(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+def test_prints_json():
     arguments = "-m bench.programs --suites plain --only voxelisation --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
     assert (row["program"], row["agrees"]) == ("voxelisation", True)
 
 
 @pytest.mark.full
-def test_graph_training_compares_sides_that_run_apart(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+def test_graph_training_compares_sides_that_run_apart():
     arguments = "-m bench.programs.graph_training --only gin --seconds 0 --json"
     (row,) = json.loads(output_of(*arguments.split()))["results"]
     assert (row["program"], row["agrees"], row["over_sparse_matrix"]) == ("gin", True, None)
 
 
 @pytest.mark.full
-def test_graph_operators_agree_with_every_spelling_of_aten(monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
+def test_graph_operators_agree_with_every_spelling_of_aten():
     sizes = "--nodes 100 --edges 2000 --features 3 --growth 1000 --seconds 0"
     printed = json.loads(output_of(*f"-m bench.programs.graph_operators {sizes} --json".split()))
     assert [row["agrees"] for row in printed["results"]] == [True]

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from bten import __main__ as command_line
-from bten._check import agreement, contention, oracle
-from bten._check.call import Call
+from bten._check import contention, oracle
 from bten._check.workloads import WORKLOADS
 from harness import child
 
@@ -95,24 +94,6 @@ def test_info(run):
     printed = child.output_of("-m", "bten", "info", BTEN_CPU_ISA="baseline")
     assert ["instruction", "set", "baseline"] in [line.split() for line in printed.splitlines()]
     assert torch.__version__ in printed
-
-
-@pytest.mark.parametrize(
-    ("call", "error"),
-    [
-        (Call("flip", (torch.tensor([0.0, 1.0]), [0])), lambda x: x.where(x != 0, -0.0)),
-        (Call("add.Tensor", (torch.ones(3), torch.ones(3))), lambda x: x * (1 + 2**-23)),
-        (Call("exp", (torch.ones(3),)), lambda x: x * (1 + 2**-20)),
-        (Call("exp", (torch.tensor([1e3]),)), lambda x: x.clamp(max=1e38)),
-        (Call("log", (torch.ones(3),)), lambda x: x * torch.nan),
-        (Call("sum", (torch.ones(10_000),)), lambda x: x - 0.01),
-        (Call("sum", (torch.ones(3),)), torch.Tensor.double),
-    ],
-)
-def test_the_comparison_notices_small_errors(call, error):
-    want = oracle.expected(call)
-    assert agreement.mismatch(call, want, want, "cpu") is None
-    assert agreement.mismatch(call, error(want), want, "cpu")
 
 
 @pytest.mark.parametrize(("share", "warns"), [(0.45, True), (0.95, False)])

@@ -14,8 +14,7 @@ import bten
 from bten import _architectures, _build_record, _library
 from bten.__main__ import main
 from harness import child
-
-ROOT = Path(__file__).parents[2]
+from harness.child import ROOT
 
 
 @pytest.mark.parametrize(

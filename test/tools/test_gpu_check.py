@@ -1,4 +1,4 @@
-"""`make gpu-check` on small projects with planted faults, and its benchmarks on the CPU."""
+"""`make gpu-check` on small projects with planted faults."""
 
 import json
 import os
@@ -12,8 +12,6 @@ from types import SimpleNamespace
 import pytest
 
 from harness import child
-
-ROOT = Path(__file__).parents[2]
 
 # Loads at once, and has a GPU that a test can break for the rest of its process.
 _TORCH = """
@@ -46,7 +44,10 @@ def check(tmp_path, monkeypatch):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(_TESTS * name.startswith("test/") + dedent(text))
             path.chmod(0o755)
-        settings = {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]), "PYTEST_ADDOPTS": ""}
+        settings = {
+            "PYTHONPATH": os.pathsep.join([str(child.ROOT), *sys.path]),
+            "PYTEST_ADDOPTS": "",
+        }
         settings |= {"TMPDIR": str(tmp_path)} | environment
         ran = child.python("-m", "tools.gpu_check", "--results=out", *arguments.split(), **settings)
         with tarfile.open("out/gpu-check.tar.gz") as archive:
@@ -249,21 +250,3 @@ def test_a_sanitizer_has_to_say_that_it_checked(check, tmp_path):
 def test_a_missing_sanitizer_is_reported(check, tmp_path):
     left = check("--stages sanitize", {}, PATH=str(tmp_path))
     assert (left.status, left.summary.count("could not start")) == (1, 3)
-
-
-def _rows_of(script, *arguments):
-    printed = child.output_of(ROOT / "bench" / script, "--device=cpu", "--seconds=0", *arguments)
-    return json.loads(printed)["results"]
-
-
-def test_bandwidth_benchmark_runs_every_row():
-    rows = _rows_of("bandwidth.py", "--elements=8192")
-    assert len(rows) > 40
-    assert all(row["agrees"] and row["gb_per_second"] > 0 for row in rows)
-
-
-def test_scatter_benchmark_times_each_path_that_a_shape_can_take():
-    rows = _rows_of("scatter_paths.py", "--most=300")
-    paths = {row["workload"].partition(": ")[2] for row in rows}
-    assert paths == {"chosen", "small", "shared", "lists", "sort"}
-    assert all(row["agrees"] for row in rows)

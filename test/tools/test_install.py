@@ -2,15 +2,14 @@
 
 import shutil
 import tarfile
-from pathlib import Path
 
 import pytest
 import torch
 
 from bten import _build_record, _library
 from harness import child
+from harness.child import ROOT
 
-_ROOT = Path(__file__).parents[2]
 # Other workers may be writing to the caches meanwhile.
 _NOT_SOURCE = shutil.ignore_patterns(".*", "build", "*.so", "*-info", "__pycache__")
 
@@ -54,7 +53,7 @@ def test_a_missing_or_empty_library_is_explained(content, says, import_with):
 
 def test_an_isolated_build_prints_the_command_that_works():
     hide_torch = "import runpy, sys; sys.modules['torch'] = None; runpy.run_path(sys.argv[1])"
-    failed = child.python("-c", hide_torch, str(_ROOT / "setup.py"))
+    failed = child.python("-c", hide_torch, str(ROOT / "setup.py"))
     assert failed.returncode == 1
     assert "pip install --no-build-isolation ." in failed.stderr
     assert "Traceback" not in failed.stderr
@@ -62,7 +61,7 @@ def test_an_isolated_build_prints_the_command_that_works():
 
 def test_the_source_archive_is_complete(tmp_path, monkeypatch):
     source = tmp_path / "source"
-    shutil.copytree(_ROOT, source, ignore=_NOT_SOURCE)
+    shutil.copytree(ROOT, source, ignore=_NOT_SOURCE)
     monkeypatch.chdir(source)
     child.output_of("-m", "build", "--sdist", "--no-isolation", "--skip-dependency-check")
     with tarfile.open(next(source.glob("dist/*.tar.gz"))) as archive:

@@ -10,9 +10,7 @@ import pytest
 
 from harness import child
 
-_ROOT = Path(__file__).parents[2]
-_PAGES = [_ROOT / "README.md", *sorted((_ROOT / "docs").glob("*.md"))]
-_TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+_PAGES = [child.ROOT / "README.md", *sorted((child.ROOT / "docs").glob("*.md"))]
 
 
 def _blocks(page, language):
@@ -35,8 +33,7 @@ def _runs_bten(command):
 
 
 @pytest.fixture(autouse=True)
-def _at_the_root(monkeypatch):
-    monkeypatch.chdir(_ROOT)
+def _on_loopback(at_the_root, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
 
 
@@ -48,7 +45,7 @@ def test_the_python_of_a_page(page, tmp_path, monkeypatch):
     script = tmp_path / "page.py"
     script.write_text("\n".join(_blocks(page, "python")))
     monkeypatch.chdir(tmp_path)
-    launcher = [*_TORCHRUN, "--nproc-per-node", "2"] if page.name == "distributed.md" else []
+    launcher = [*child.TORCHRUN, "--nproc-per-node", "2"] if page.name == "distributed.md" else []
     child.output_of(*launcher, str(script))
 
 
@@ -59,7 +56,7 @@ def test_a_command_of_btens(command):
         arguments.insert(arguments.index("compare") + 1, "--runs=1")
     if arguments[-1] == "check":  # test_command_line.py runs every operator
         arguments += ["--op", "take"]
-    child.output_of(*(_TORCHRUN if program == "torchrun" else []), *arguments)
+    child.output_of(*(child.TORCHRUN if program == "torchrun" else []), *arguments)
 
 
 @pytest.mark.parametrize(

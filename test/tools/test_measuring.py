@@ -19,6 +19,24 @@ from harness.planting import planted
 
 
 @pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (Call("flip", (torch.tensor([0.0, 1.0]), [0])), lambda x: x.where(x != 0, -0.0)),
+        (Call("add.Tensor", (torch.ones(3), torch.ones(3))), lambda x: x * (1 + 2**-23)),
+        (Call("exp", (torch.ones(3),)), lambda x: x * (1 + 2**-20)),
+        (Call("exp", (torch.tensor([1e3]),)), lambda x: x.clamp(max=1e38)),
+        (Call("log", (torch.ones(3),)), lambda x: x * torch.nan),
+        (Call("sum", (torch.ones(10_000),)), lambda x: x - 0.01),
+        (Call("sum", (torch.ones(3),)), torch.Tensor.double),
+    ],
+)
+def test_the_comparison_notices_small_errors(call, error):
+    want = oracle.expected(call)
+    assert agreement.mismatch(call, want, want, "cpu") is None
+    assert agreement.mismatch(call, error(want), want, "cpu")
+
+
+@pytest.mark.parametrize(
     ("real", "ulps", "agrees"),
     [
         (math.inf, 0, True),

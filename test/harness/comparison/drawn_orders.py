@@ -4,7 +4,8 @@ import torch
 
 from bten._check import oracle
 from bten._check.call import Call
-from bten._dtypes import FLOAT8, FLOATS, REALS
+from bten._dtypes import FLOATS, REALS
+from cases.quantization import QUANTIZED, scale_shape
 from harness.verify import truth
 
 
@@ -156,14 +157,12 @@ def _blocks(m):
 
 def _quantize(m):
     values, block = _blocks(m)
-    return values, m.pick(*FLOAT8, torch.int8), block
+    return values, m.pick(*QUANTIZED), block
 
 
 def _dequantize(m):
     values, block = _blocks(m)
-    counts = [
-        1 if step < 0 else -(-size // step) for size, step in zip(values.shape, block, strict=True)
-    ]
+    counts = scale_shape(values.shape, block)
     return values, m.data(counts, m.pick(torch.float32, torch.bfloat16)), block, m.pick(*FLOATS)
 
 
