@@ -34,6 +34,14 @@ _RESULTS: dict[str, Any] = {
 }
 
 
+def _laid_out_like(target: Tensor, result: Tensor) -> Tensor:
+    """The target takes on these strides, which decide whether a later `reshape` is a view."""
+    if result.stride() == target.stride():
+        return result
+    order = sorted(range(target.dim()), key=target.stride, reverse=True)
+    return result.permute(order).contiguous().permute([order.index(dim) for dim in sorted(order)])
+
+
 def _replace(target: Tensor, result: Tensor) -> None:
     """What `copy_` would become has no derivative, so it is kept for tensors from outside."""
     if torch._is_functional_tensor(target) and torch._is_functional_tensor(result):
@@ -46,21 +54,23 @@ def _replace(target: Tensor, result: Tensor) -> None:
 
 def _write_by_replacing(declared: Declaration, op: Any, *args: Any, **kwargs: Any) -> Any:
     out = kwargs.pop("out", None)
+    if declared.name == "cumsum":  # which adds in the dtype that it writes
+        kwargs["dtype"] = kwargs.get("dtype") or (args[0] if out is None else out).dtype
     results = (_RESULTS.get(declared.name) or overload_of(ops, declared.name))(*args, **kwargs)
     written = [
         value for argument, value in zip_schema(op._schema, args, kwargs) if argument.alias_info
     ]
     targets = tree_leaves(written if out is None else [out, *written])
     for target, result in zip(targets, tree_leaves(results), strict=True):
-        if not torch.can_cast(result.dtype, target.dtype) and not declared.name.startswith(
-            "cumsum"
-        ):
+        if not torch.can_cast(result.dtype, target.dtype):
             raise RuntimeError(
                 f"{op.name()}: result type {result.dtype} can't be cast to {target.dtype}"
             )
         if target is out and out.shape != result.shape:
             out.resize_(result.shape)
-        elif target.shape != result.shape:
+        elif target.shape == result.shape:
+            result = _laid_out_like(target, result)
+        else:
             raise RuntimeError(
                 f"{op.name()}: a result of {result.shape} does not fit in {target.shape}"
             )
