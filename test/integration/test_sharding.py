@@ -1,74 +1,65 @@
 """`torch.ops.bten` on DTensors gives what it does on whole tensors, and moves only what it must."""
 
-import copy
+from functools import partial
 from itertools import product
 
 import pytest
 import torch
-from torch import nn
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import (
-    DTensor,
-    Partial,
-    Replicate,
-    Shard,
-    distribute_tensor,
-    init_device_mesh,
-)
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import Partial, Shard, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.testing import assert_close
 
 import bten
 from bten._check.call import PADDLE_PREFIX
-from bten._dtypes import INEXACT
 from harness import child
 from harness.case import naming
+from harness.comparison.derivatives import direction
 from harness.every_call import DIRECT, typical_calls, with_tensors
 from harness.processes import on_processes
+from harness.sharding import COLUMNS, ROWS, WHOLE, compare, graph, pending, place
 
-WHOLE, ROWS, COLUMNS = Replicate(), Shard(0), Shard(1)
-
-
-def _placed(mesh, tensor, *placements):
-    placed = distribute_tensor(tensor.detach().clone(), mesh, placements, src_data_rank=None)
-    return placed.requires_grad_(tensor.requires_grad)
+_CALLS = [call for call in typical_calls() if not call.op.startswith(PADDLE_PREFIX)]
+_BY_TORCHS_RULES = ("reshape", "flatten", "matmul")
 
 
 def _check_every_operator(mesh):
-    """Each tensor in turn is sharded along each dimension, and then all along their first."""
-    for call in typical_calls():
-        if call.op.startswith((PADDLE_PREFIX, "full_like")):  # which makes a plain tensor
-            continue
+    """Each tensor in turn is sharded along each dimension."""
+    for call in _CALLS:
         tensors, want = call.tensors, DIRECT.run(call)
         choices = [{i: Shard(dim)} for i, each in enumerate(tensors) for dim in range(each.dim())]
-        choices.append({i: ROWS for i, each in enumerate(tensors) if each.dim()})
-        for sharded in choices:
-            if call.name.endswith(("reshape", "flatten", "matmul")):  # these are DTensor's own
-                sharded = {}
-            placed = [_placed(mesh, each, sharded.get(i, WHOLE)) for i, each in enumerate(tensors)]
-            with naming(f"{call.op} {sharded}"):
-                assert_close(
-                    DIRECT.run(with_tensors(call, placed)).full_tensor(), want, equal_nan=True
-                )
+        for sharded in [{}] if call.name in _BY_TORCHS_RULES else choices:
+            placed = [place(mesh, each, sharded.get(i, WHOLE)) for i, each in enumerate(tensors)]
+            with naming(call.op, sharded):
+                got = DIRECT.run(with_tensors(call, placed))
+                assert_close(got.full_tensor(), want, equal_nan=True)
 
 
-def _compare(mesh, function, *operands):
-    """Each operand is a tensor and its placements. Returns the DTensors: result, then gradients."""
-    plain = [tensor.clone().requires_grad_(tensor.dtype in INEXACT) for tensor, *_ in operands]
-    placed = [
-        _placed(mesh, tensor, *rest) for tensor, (_, *rest) in zip(plain, operands, strict=True)
-    ]
-    want, got = function(*plain), function(*placed)
-    with naming([each.placements for each in placed]):
-        assert_close(got.full_tensor(), want)
-        for result in (want, got):
-            bten.sum(bten.mul(result, result)).backward()
-        gradients = [each.grad for each in placed if each.requires_grad]
-        assert_close(
-            [each.full_tensor() for each in gradients],
-            [each.grad for each in plain if each.requires_grad],
-        )
-    return got, *gradients
+def _result_and_gradients(call, convert, convert_slope):
+    call = call.map(lambda each: convert(each).requires_grad_(each.is_floating_point()))
+    result, leaves = DIRECT.run(call), [each for each in call.tensors if each.requires_grad]
+    if not result.requires_grad:
+        return [result]
+    slope = convert_slope(direction(result, 0))
+    return [result, *torch.autograd.grad(result, leaves, slope, materialize_grads=True)]
+
+
+def _check_every_gradient(mesh):
+    """All tensors are sharded along their first dimension."""
+
+    def by_rows(tensor):
+        return place(mesh, tensor, ROWS if tensor.dim() else WHOLE)
+
+    def whole(tensor):
+        return place(mesh, tensor, WHOLE)
+
+    for call in _CALLS:
+        convert = whole if call.name in _BY_TORCHS_RULES else by_rows
+        with naming(call.op):
+            # That of `put` flattens the slope, which DTensor refuses if its parts are uneven.
+            got = _result_and_gradients(call, convert, whole if call.name == "put" else convert)
+            want = _result_and_gradients(call, torch.clone, torch.clone)
+            assert_close([each.full_tensor() for each in got], want, equal_nan=True)
 
 
 def _check_elementwise_and_reductions(mesh):
@@ -76,14 +67,14 @@ def _check_elementwise_and_reductions(mesh):
     for placement, dims, reduce in product(
         (ROWS, COLUMNS), ([0], [1], [0, 1]), (bten.sum, bten.mean, bten.amax)
     ):
-        _compare(
+        compare(
             mesh,
             lambda x, row, reduce=reduce, dims=dims: reduce(bten.exp(bten.mul(x, row)), dims),
             (x, placement),
             (row, WHOLE),
         )
 
-    sharded, whole = _placed(mesh, x, ROWS), _placed(mesh, row, WHOLE)
+    sharded, whole = place(mesh, x, ROWS), place(mesh, row, WHOLE)
     with CommDebugMode() as messages:
         results = [
             bten.where(bten.gt(sharded, 0), sharded, whole),
@@ -95,19 +86,19 @@ def _check_elementwise_and_reductions(mesh):
     assert [each.placements[0] for each in results] == [ROWS, ROWS, ROWS, Partial()]
     assert_close(bten.add_(results[-1], 1).full_tensor(), (x + row).sum() + 1)
 
-    for place in range(4):
-        values = torch.ones(4).index_fill(0, torch.tensor(place), torch.nan)
-        assert bten.amax(_placed(mesh, values, ROWS)).full_tensor().isnan()
+    for at in range(4):
+        values = torch.ones(4).index_fill(0, torch.tensor(at), torch.nan)
+        assert bten.amax(place(mesh, values, ROWS)).full_tensor().isnan()
     halves = torch.tensor([60_000, 60_000, -60_000, -59_968]).half()
-    assert bten.sum(_placed(mesh, halves, ROWS)).full_tensor() == 32
-    assert bten.amax(_placed(mesh, torch.tensor([-3.0]), ROWS)).full_tensor() == -3
+    assert bten.sum(place(mesh, halves, ROWS)).full_tensor() == 32
+    assert bten.amax(place(mesh, torch.tensor([-3.0]), ROWS)).full_tensor() == -3
 
     with pytest.raises(RuntimeError, match="broadcast"):  # although the parts would fit
-        bten.add(_placed(mesh, torch.ones(6), ROWS), _placed(mesh, torch.ones(3), WHOLE))
-    out = _placed(mesh, torch.empty_like(x), COLUMNS)
+        bten.add(place(mesh, torch.ones(6), ROWS), place(mesh, torch.ones(3), WHOLE))
+    out = place(mesh, torch.empty_like(x), COLUMNS)
     assert_close(bten.add(sharded, sharded, out=out).full_tensor(), 2 * (x + row))
     with pytest.raises(RuntimeError, match="out must be"):
-        bten.add(sharded, sharded, out=_placed(mesh, torch.empty(0).double(), WHOLE))
+        bten.add(sharded, sharded, out=place(mesh, torch.empty(0).double(), WHOLE))
     with pytest.raises(RuntimeError, match="plain tensor"):
         bten.add(sharded, x)
 
@@ -127,14 +118,14 @@ def _check_lookups(mesh):
             ),
         ]
         for look_up in lookups:
-            found, gradient = _compare(
+            found, gradient = compare(
                 mesh, look_up, (table, ROWS), (ids, placement), (offsets, WHOLE)
             )
             assert (found.placements[0], gradient.placements[0]) == (Partial(), ROWS)
 
     table, ids, steps = torch.randn(11, 4), torch.randint(11, (12,)), torch.randn(12, 4)
     table[ids[0]] = -0.0
-    placed = [_placed(mesh, *each) for each in ((table, ROWS), (ids, WHOLE), (steps, WHOLE))]
+    placed = [place(mesh, *each) for each in ((table, ROWS), (ids, WHOLE), (steps, WHOLE))]
     assert torch.equal(
         bten.index_select(placed[0], 0, placed[1]).full_tensor().view(torch.int32),
         table[ids].view(torch.int32),
@@ -146,69 +137,154 @@ def _check_lookups(mesh):
     assert_close(placed[0].full_tensor(), table.index_add(0, ids, steps, alpha=-0.5))
     for bad in (11, -1):
         with pytest.raises(IndexError, match=f"index {bad} "):
-            bten.index_select(placed[0], 0, _placed(mesh, torch.tensor([0, bad]), WHOLE))
+            bten.index_select(placed[0], 0, place(mesh, torch.tensor([0, bad]), WHOLE))
 
 
-def _graph():
-    return (
-        torch.randn(9, 6).double(),
-        torch.randint(9, (31,)),
-        torch.randint(7, (31,)),
-        torch.rand(31).double(),
+def _check_bags(mesh):
+    table, scales = torch.randn(11, 4).double(), torch.randn(12).double()
+    ids, offsets = (
+        torch.randint(11, (12,)).index_fill(0, torch.tensor(1), 9),
+        torch.tensor([0, 3, 3, 8]),
     )
+    for options, placement in product(
+        (
+            {"padding_idx": -2},
+            {"include_last_offset": True},
+            {"scale_grad_by_freq": True},
+            {"mode": 1, "padding_idx": 9, "include_last_offset": True},
+            {"mode": 2, "padding_idx": 9},
+        ),
+        (WHOLE, ROWS),
+    ):
+
+        def bags(table, ids, offsets, scales=None, options=options):
+            return bten.embedding_bag(table, ids, offsets, per_sample_weights=scales, **options)[0]
+
+        weighted = [] if "mode" in options else [(scales, placement)]
+        with naming(options):
+            compare(
+                mesh,
+                bags,
+                (table, ROWS),
+                (ids.int(), placement),
+                (offsets.int(), placement),
+                *weighted,
+            )
+
+
+def _check_empty_parts(mesh):
+    one, none = torch.randn(1, 3).double(), torch.empty(0, 3).double()
+    for of_one, of_none in product((WHOLE, ROWS), repeat=2):
+        compare(mesh, bten.add, (none, of_none), (one, of_one))
+    for reduce in (bten.sum, bten.mean, bten.amax):
+        compare(mesh, lambda x, reduce=reduce: reduce(x, [0]), (one, ROWS))
+    first = torch.tensor([0])
+    compare(mesh, lambda x, i: bten.index_select(x, 0, i), (one[0, 0], WHOLE), (first, ROWS))
+    compare(mesh, lambda x, i: bten.index_select(x, 0, i), (one, ROWS), (first[:0], ROWS))
+    for reduce, of_x in product(("sum", "mean", "amin"), (WHOLE, ROWS, COLUMNS)):
+        layer = partial(bten.gather_reduce, size=3, reduce=reduce)
+        compare(mesh, layer, (one[:, :1], of_x), (first, ROWS), (first + 1, ROWS))
+
+
+def _check_pending_operands(mesh):
+    parts = torch.rand(2, 5).double()
+    wholes = {
+        "sum": parts.sum(0),
+        "avg": parts.mean(0),
+        "max": parts.amax(0),
+        "min": parts.amin(0),
+        "product": parts.prod(0),
+    }
+    for reduce, whole in wholes.items():
+        for function in (bten.exp, bten.amin, bten.sum, bten.neg_, lambda x: bten.add_(x, 1)):
+            with naming(reduce, function):
+                got = function(pending(mesh, parts, reduce))
+                assert_close(got.full_tensor(), function(whole.clone()))
+    for parts in (torch.tensor([2**60, 2]), torch.tensor([2.0**-149, 0])):
+        with naming(parts):
+            assert bten.mul_(pending(mesh, parts), 3).full_tensor() == parts.sum() * 3
+    with naming("an odd total"):
+        assert bten.add_(pending(mesh, torch.tensor([1, 1])), 1).full_tensor() == 3
+
+    gradient = place(mesh, torch.tensor([8, torch.inf]), ROWS)
+    found, inverse = pending(mesh, torch.zeros(2)), pending(mesh, torch.tensor([0.25, 0.25]))
+    with naming("unscale"):
+        bten._amp_foreach_non_finite_check_and_unscale_([gradient], found, inverse)
+        assert (gradient.full_tensor()[0], found.full_tensor()) == (4, 1)
+
+
+def _check_narrow_floats(mesh):
+    """Each process's own sum would overflow float16, or lose the answer in rounding."""
+    ids, zeros = torch.arange(4), torch.zeros(4, dtype=torch.int64)
+    functions = [
+        lambda x, ids, zeros: bten.sum(x, [0]),
+        lambda x, ids, zeros: bten.mean(bten.mul(x.float(), 4), [0], dtype=x.dtype),
+        lambda x, ids, zeros: bten.dot(x.view(4), bten.add(zeros, 1).to(x.dtype)),
+        lambda x, ids, zeros: bten.gather_dot(x.t(), zeros, bten.add(zeros, 1).view(1, 4), zeros),
+        lambda x, ids, zeros: bten.gather_reduce(x, ids, zeros, 2),
+        lambda x, ids, zeros: bten.gather_reduce(x, ids, zeros, 2, reduce="mean"),
+        lambda x, ids, zeros: bten.embedding_bag(x, ids, zeros)[0],
+        lambda x, ids, zeros: bten.embedding_bag(x, ids, zeros, mode=1)[0],
+    ]
+    for (case, function), dtype, (of_x, of_ids) in product(
+        enumerate(functions), (torch.float16, torch.bfloat16), ((ROWS, WHOLE), (WHOLE, ROWS))
+    ):
+        x = torch.tensor([[60_000], [59_000], [-60_000], [-58_000]], dtype=dtype)
+        with naming(case, dtype, of_x):
+            got = function(
+                place(mesh, x, of_x), place(mesh, ids, of_ids), place(mesh, zeros, of_ids)
+            )
+            assert_close(got.full_tensor(), function(x, ids, zeros), rtol=0, atol=0)
+
+    edges = place(mesh, torch.zeros(70_000, dtype=torch.int64), ROWS)
+    with naming("more edges than float16 can count"):
+        mean = bten.gather_reduce(
+            place(mesh, torch.ones(1).half(), WHOLE), edges, edges, 1, reduce="mean"
+        )
+        assert mean.full_tensor() == 1
+
+
+def _check_errors_reach_everyone(mesh):
+    """Only the last process has the bad value, or only the first has any of a column."""
+    good, bad = (place(mesh, torch.tensor([0, last]), ROWS) for last in (1, 5))
+    x, column = place(mesh, torch.ones(2, 3), WHOLE), place(mesh, torch.ones(2, 1), COLUMNS)
+    for case, call in enumerate(
+        [
+            lambda: bten.index_select(x, 0, bad),
+            lambda: bten.index_select(column, 0, bad.redistribute(placements=[WHOLE])),
+            lambda: bten.index_add(column, 0, bad, column),
+            lambda: bten.gather_reduce(x, bad, good, 2),
+            lambda: bten.gather_reduce(x, good, bad, 2, reduce="mean"),
+            lambda: bten.gather_dot(x, good, x, bad),
+            lambda: bten.div(bad, good, rounding_mode="floor"),
+        ]
+    ):
+        with naming(case), pytest.raises((IndexError, RuntimeError), match=r"bten::|ZeroDivision"):
+            call()
+        assert bten.sum(bad).full_tensor() == 5
 
 
 def _check_message_passing(mesh):
-    x, src, dst, weight = _graph()
+    x, src, dst, weight = graph()
     layouts = {"features": (COLUMNS, WHOLE), "edges": (WHOLE, ROWS), "nodes": (ROWS, WHOLE)}
     for reduce, (of_x, of_edges) in product(("sum", "mean", "amax"), layouts.values()):
 
         def layer(x, src, dst, weight, reduce=reduce):
             return bten.gather_reduce(x, src, dst, 8, weight, reduce)
 
-        _compare(mesh, layer, (x, of_x), *((each, of_edges) for each in (src, dst, weight)))
+        compare(mesh, layer, (x, of_x), *((each, of_edges) for each in (src, dst, weight)))
 
-    for (of_x, of_edges), want in zip(
-        layouts.values(), (COLUMNS, Partial(), Partial()), strict=True
+    # Sharded edges take one message, in which the processes agree that no index is bad.
+    edges = place(mesh, torch.stack([src, dst]), WHOLE)
+    bten.index_select(place(mesh, x[:7], ROWS), 0, edges[1])  # which must leave no trace
+    for of_x, (src, dst), want, count in (
+        (COLUMNS, edges, COLUMNS, 0),
+        (ROWS, edges, Partial(), 0),
+        (WHOLE, edges.redistribute(placements=[COLUMNS]), Partial(), 1),
     ):
-        placed = _placed(mesh, x, of_x), _placed(mesh, src, of_edges), _placed(mesh, dst, of_edges)
-        with CommDebugMode() as messages:
-            assert bten.gather_reduce(*placed, 8).placements == (want,)
-        assert messages.get_total_counts() == 0
-
-
-class _GraphNetwork(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.table, self.layer = nn.Parameter(torch.randn(9, 6)), nn.Linear(6, 3)
-
-    def forward(self, src, dst):
-        messages = bten.gather_reduce(self.table, src, dst, 7, reduce="mean")
-        return bten.mean(bten.exp(self.layer(messages)))
-
-
-def _check_fully_sharded(mesh, rank):
-    """One process overflows in one row of the second step, and both have to skip that step."""
-    src, dst = torch.randint(7, (2, 4, 2, 20))
-    alone = _GraphNetwork()
-    model = fully_shard(copy.deepcopy(alone), mesh=mesh)
-    optimizers = [torch.optim.SGD(each.parameters(), lr=0.1) for each in (model, alone)]
-    scaler = bten.GradScaler(device="cpu", init_scale=64.0)
-    for step in range(4):
-        with bten.enabled():
-            scaler.scale(model(src[step, rank], dst[step, rank])).backward()
-            if (step, rank) == (1, 1):
-                model.table.grad.to_local()[0] = torch.inf
-            scaler.step(optimizers[0])
-            scaler.update()
-        if step != 1:
-            (sum(map(alone, src[step], dst[step])) / 2).backward()
-            optimizers[1].step()
-        for each in optimizers:
-            each.zero_grad()
-    assert scaler.get_scale() == 32
-    assert all(isinstance(each, DTensor) for each in model.parameters())
-    assert_close([each.full_tensor() for each in model.parameters()], list(alone.parameters()))
+        with naming(of_x), CommDebugMode() as messages:
+            assert bten.gather_reduce(place(mesh, x, of_x), src, dst, 7).placements == (want,)
+        assert messages.get_total_counts() == count
 
 
 def _on_a_line(rank):
@@ -216,26 +292,45 @@ def _on_a_line(rank):
     _check_elementwise_and_reductions(mesh)
     _check_lookups(mesh)
     _check_message_passing(mesh)
-    _check_fully_sharded(mesh, rank)
+    _check_bags(mesh)
+    _check_empty_parts(mesh)
+    _check_pending_operands(mesh)
+    _check_narrow_floats(mesh)
+    _check_errors_reach_everyone(mesh)
     _check_every_operator(mesh)
+    _check_every_gradient(mesh)
+    for shape in ((1, 2), (2, 1)):
+        _check_two_dimensions(init_device_mesh("cpu", shape))
+    _check_part_of_the_world(rank)
+
+
+def _check_part_of_the_world(rank):
+    mesh, (x, src, *_) = DeviceMesh("cpu", [1]), graph()
+    rows = bten.index_select(place(mesh, x, ROWS), 0, place(mesh, src, WHOLE))
+    best = bten.amax(bten.add_(rows, 1), [0])
+    assert best.shape == (6,)
+    if rank == 1:
+        assert_close(best.full_tensor(), x[src].amax(0) + 1)
 
 
 def _on_a_square(_):
-    mesh, (x, src, dst, weight) = init_device_mesh("cpu", (2, 2)), _graph()
+    _check_two_dimensions(init_device_mesh("cpu", (2, 2)))
+
+
+def _check_two_dimensions(mesh):
+    x, src, dst, weight = graph()
     edges = [(each, ROWS, WHOLE) for each in (src, dst, weight)]
-    _compare(
+    compare(
         mesh,
         lambda x, src, dst, weight: bten.gather_reduce(x, src, dst, 8, weight),
         (x, WHOLE, COLUMNS),
         *edges,
     )
     for placements in ((ROWS, ROWS), (ROWS, COLUMNS), (WHOLE, ROWS)):
-        _compare(
+        compare(
             mesh, lambda x, ids: bten.index_select(x, 0, ids), (x, *placements), (src, ROWS, WHOLE)
         )
-        _compare(
-            mesh, lambda x: bten.add(bten.amax(x, [0]), bten.mean(x, [0])), (x[:8], *placements)
-        )
+        compare(mesh, lambda x: bten.add(bten.amax(x, [0]), bten.mean(x, [0])), (x, *placements))
 
 
 def test_on_two_processes(tmp_path):

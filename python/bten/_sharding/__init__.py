@@ -9,7 +9,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.distributed.tensor import DTensor
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Replicate
+from torch.utils._pytree import tree_map_only
 
 from bten._declarations import DECLARATIONS, Declaration, kernel_of
 
@@ -21,11 +23,26 @@ from .placing import run_by_labels
 _SPECIAL: dict[str, Callable[[ShardedCall], Any]] = rows.HANDLERS | totals.HANDLERS
 
 
+def _stand_by(call: ShardedCall) -> Any:
+    """A process outside the mesh holds no values, but has to know the shapes."""
+
+    def without_values(meta: Tensor) -> DTensor:
+        nothing = meta.new_empty(0, device=call.mesh.device_type)
+        return call.distributed(nothing, [Replicate()] * call.mesh.ndim, list(meta.shape))
+
+    return tree_map_only(Tensor, without_values, call.check())
+
+
+@torch._disable_dynamo  # which would trace this after a graph break
 def _handle(declared: Declaration, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     call, name = ShardedCall.of(op, args, kwargs), declared.name.partition(".")[0]
     if "out" in call.arguments:
         call.check()
     with torch.no_grad():
+        if name == "_amp_foreach_non_finite_check_and_unscale_":  # which may span several meshes
+            return totals.unscale(call)
+        if call.mesh.get_coordinate() is None:
+            return _stand_by(call)
         result = _SPECIAL[name](call) if name in _SPECIAL else NotImplemented
         if result is NotImplemented:
             return run_by_labels(call, labels.of(declared, call))

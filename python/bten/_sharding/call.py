@@ -1,17 +1,23 @@
 """A call of a bten operator on DTensors, with its arguments by name."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.utils._pytree import tree_map_only
 
 from bten._check.call import by_name, tensors_in
 
 _SUMMED = {torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.int32}
+
+# What the other processes hold of a `Partial` value that the first holds. An extreme or an average
+# needs none, since every process can hold the value itself.
+_NEUTRAL = {"sum": -0.0, "bxor": 0, "product": 1}
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,17 @@ class ShardedCall:
     def has_tensor(self, name: str) -> bool:
         return isinstance(self.arguments.get(name), Tensor)
 
-    @property
+    @cached_property
     def mesh(self) -> DeviceMesh:
         meshes = {each.device_mesh for each in self.tensors if isinstance(each, DTensor)}
         if len(meshes) > 1:
             raise RuntimeError(f"{self.name}: its DTensors lie on different meshes")
         return meshes.pop()
+
+    @property
+    def is_traced(self) -> bool:
+        """Whether the tensors have no values, as under `torch.compile`."""
+        return any(map(is_fake, self.tensors))
 
     @property
     def written(self) -> list[str]:
@@ -60,6 +71,10 @@ class ShardedCall:
 
     def check(self) -> Any:
         """The Meta results. Raises for bad shapes, which may look right in the parts."""
+        return self._meta_results
+
+    @cached_property
+    def _meta_results(self) -> Any:
         metas = tree_map_only(Tensor, _meta_like, self.arguments)
         results = self.run(**metas)
         if "out" in metas and metas["out"].shape != self["out"].shape:
@@ -75,7 +90,8 @@ class ShardedCall:
             # In torch 2.11, one that requires a gradient cannot be moved below autograd.
             detached = cast(DTensor, tensor.detach())
             return detached.redistribute(placements=placements or whole)._local_tensor
-        if tensor.dim() > 0:
+        # Some derivatives number positions with `arange`, which is the same on every process.
+        if tensor.dim() > 0 and not (tensor.dtype == torch.int64 and is_in_derivative()):
             raise RuntimeError(
                 f"{self.name}: got both a DTensor and a plain tensor, which may differ between "
                 "processes. Make it a DTensor with distribute_tensor or DTensor.from_local."
@@ -88,6 +104,23 @@ class ShardedCall:
             local.contiguous(), self.mesh, placements, shape=torch.Size(sizes), stride=strides
         )
 
+    def whole(self, tensor: Tensor) -> DTensor:
+        """The DTensor of a value that every process has."""
+        return self.distributed(tensor, [Replicate()] * self.mesh.ndim, list(tensor.shape))
+
+    def store(self, target: DTensor, value: DTensor) -> None:
+        """`copy_` would split a value for a `Partial` target by dividing it, which loses bits."""
+        placements = target.placements
+        part = self.local(value, [Replicate() if p.is_partial() else p for p in placements])
+        for along, each in enumerate(placements):
+            if not isinstance(each, Partial):
+                continue
+            if type(each) is not Partial:
+                raise RuntimeError(f"{self.name}: cannot write to a DTensor placed as {each}")
+            if each.reduce_op in _NEUTRAL and target.device_mesh.get_local_rank(along) > 0:
+                part = torch.full_like(part, _NEUTRAL[each.reduce_op])
+        target._local_tensor.copy_(part)
+
 
 def _meta_like(tensor: Tensor) -> Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
@@ -96,6 +129,29 @@ def _meta_like(tensor: Tensor) -> Tensor:
 def can_be_summed(*dtypes: torch.dtype) -> bool:
     """Whether every back end of torch.distributed adds these."""
     return _SUMMED.issuperset(dtypes)
+
+
+def is_in_derivative() -> bool:
+    """Whether autograd is running the derivative of a bten operator."""
+    node = torch._C._current_autograd_node()
+    return node is not None and node.name().startswith("bten::")
+
+
+def is_narrow(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point and dtype.itemsize < 4
+
+
+def largest_across(mesh: DeviceMesh, flag: Tensor) -> Tensor:
+    return DTensor.from_local(flag, mesh, [Partial("max")] * mesh.ndim).full_tensor()
+
+
+def has_empty_part(size: int, counts: list[int]) -> bool:
+    """Whether some process gets nothing if `size` is cut by each of `counts` in turn."""
+    if not counts:
+        return size == 0
+    full = -(-size // counts[0])
+    last = size - full * (counts[0] - 1)
+    return last <= 0 or has_empty_part(full, counts[1:]) or has_empty_part(last, counts[1:])
 
 
 def sharded_dims(tensor: Tensor) -> list[int | None]:

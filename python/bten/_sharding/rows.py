@@ -8,18 +8,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-from torch.distributed.tensor._utils import compute_local_shape_and_global_offset
 from torch.utils.weak import WeakIdKeyDictionary
 
 from bten._ops import ops
 
-from .call import ShardedCall, can_be_summed, sharded_dims
+from .call import ShardedCall, can_be_summed, is_in_derivative, is_narrow, sharded_dims
+from .totals import in_float32
 
 _SUM, _MEAN = 0, 1  # modes of embedding_bag
 
 # For the memory of some ids, the dimensions of the mesh that cut the tables they were looked up in,
-# by their rows. A gradient is cut likewise, which saves room and never changes a value.
+# by mesh and rows. A gradient is cut likewise, which saves room and never changes a value.
 _cuts_by_ids: Any = WeakIdKeyDictionary()
 
 
@@ -27,10 +28,24 @@ def _cuts_of(table: Tensor, dim: int) -> list[bool]:
     return [each == dim % max(table.dim(), 1) for each in sharded_dims(table)]
 
 
-def _cuts_seen_with(ids: Tensor, rows: int) -> list[bool]:
-    if not isinstance(ids, DTensor):
+def _cuts_seen_with(call: ShardedCall, ids: Tensor, rows: int) -> list[bool]:
+    if not is_in_derivative() or not isinstance(ids, DTensor) or call.is_traced:
         return []
-    return list(_cuts_by_ids.get(ids._local_tensor.untyped_storage(), {}).get(rows, []))
+    seen = _cuts_by_ids.get(ids._local_tensor.untyped_storage(), {})
+    return list(seen.get((call.mesh, rows), []))
+
+
+def _can_read_ids(call: ShardedCall) -> bool:
+    """Dynamo leaves a call that raises out of its graph. A backward graph, which is traced later
+    and on other tensors, has no such way out, so there the rows are gathered.
+    """
+    parts = [each._local_tensor for each in call.tensors if isinstance(each, DTensor)]
+    if any(isinstance(each, FakeTensor) for each in parts):
+        raise NotImplementedError(
+            f"{call.name}: a call on a table that is sharded by rows cannot be traced, since each "
+            "process's work depends on the ids. Compile without fullgraph=True."
+        )
+    return not call.is_traced
 
 
 def _checked(call: ShardedCall, ids: Tensor, rows: int, wraps: bool = False) -> Tensor:
@@ -45,19 +60,27 @@ class _OwnRows:
     """The ids that name this process's part of `rows` rows, which `cuts` divide."""
 
     def __init__(
-        self, call: ShardedCall, ids: Tensor, rows: int, cuts: list[bool], wraps: bool = False
+        self,
+        call: ShardedCall,
+        ids: Tensor,
+        rows: int,
+        cuts: list[bool],
+        wraps: bool = False,
+        padding: int = -1,
     ) -> None:
         self._cuts = cuts
-        (self.count,), (self.first,) = compute_local_shape_and_global_offset(
-            [rows], call.mesh, self.cut(0)
-        )
+        self.first, self.count = 0, rows
+        for along in (along for along, is_cut in enumerate(cuts) if is_cut):
+            full = -(-self.count // call.mesh.size(along))
+            before = min(full * call.mesh.get_local_rank(along), self.count)
+            self.first, self.count = self.first + before, min(full, self.count - before)
         call.check()
         shifted = _checked(call, ids, rows, wraps) - self.first
-        self.mask = (shifted >= 0) & (shifted < self.count)
+        self.mask = (shifted >= 0) & (shifted < self.count) & (shifted != padding - self.first)
         self.places = ops.nonzero.default(self.mask).flatten()
         self.ids = shifted[self.places]
         if isinstance(ids, DTensor):
-            _cuts_by_ids.setdefault(ids._local_tensor.untyped_storage(), {})[rows] = cuts
+            _cuts_by_ids.setdefault(ids._local_tensor.untyped_storage(), {})[call.mesh, rows] = cuts
 
     def cut(self, dim: int) -> list[Placement]:
         return [Shard(dim) if cuts else Replicate() for cuts in self._cuts]
@@ -71,7 +94,8 @@ class _OwnRows:
 
 def _look_up(call: ShardedCall, ids: Tensor, dim: int, wraps: bool) -> Any:
     table = call["self"]
-    if not any(cuts := _cuts_of(table, dim)) or not can_be_summed(table.dtype):
+    cuts = _cuts_of(table, dim)
+    if not (any(cuts) and can_be_summed(table.dtype) and _can_read_ids(call)):
         return NotImplemented
     dim %= table.dim()
     own = _OwnRows(call, ids, table.shape[dim], cuts, wraps)
@@ -104,8 +128,8 @@ def _update(
     dim %= table.dim()
     cuts = _cuts_of(table, dim)
     if not any(cuts) and not call.written and table.stride(dim) == 0:  # the zeros of a gradient
-        cuts = _cuts_seen_with(ids, table.shape[dim])
-    if not any(cuts):
+        cuts = _cuts_seen_with(call, ids, table.shape[dim])
+    if not (any(cuts) and _can_read_ids(call)):
         return NotImplemented
     own = _OwnRows(call, ids, table.shape[dim], cuts, wraps)
     if call.written:
@@ -160,9 +184,11 @@ def _index_put(call: ShardedCall) -> Any:
 
 def _embedding_bag(call: ShardedCall) -> Any:
     table = call["weight"]
-    if not any(cuts := _cuts_of(table, 0)) or call["mode"] not in (_SUM, _MEAN):
+    cuts, dtype = _cuts_of(table, 0), table.dtype
+    adds = call["mode"] in (_SUM, _MEAN) and (can_be_summed(dtype) or is_narrow(dtype))
+    if not (any(cuts) and adds and _can_read_ids(call)):
         return NotImplemented
-    own = _OwnRows(call, call["indices"], len(table), cuts)
+    own = _OwnRows(call, call["indices"], len(table), cuts, padding=call["padding_idx"])
     whole = {
         name: call.local(call[name])
         for name in ("indices", "offsets", "per_sample_weights")
@@ -170,33 +196,40 @@ def _embedding_bag(call: ShardedCall) -> Any:
     }
     part = call.local(table, own.cut(0))
     # The other results say nothing of the table's values.
-    _, *others = call.run(weight=part.new_zeros(()).expand(len(table), 1), **whole)
+    _, *others = call.run(weight=part.new_zeros(1, 1).expand(len(table), 1), **whole)
     own_before = torch.nn.functional.pad(own.mask.cumsum(0), (1, 0)).to(whole["offsets"].dtype)
-    padding = call["padding_idx"] - own.first
+    ids, scales = own.ids, own.among(whole.get("per_sample_weights"))
+    if is_narrow(dtype):  # as `in_float32` does, but only for the rows that are read
+        part = ops.cast.default(ops.index_select.default(part, 0, ids), torch.float32)
+        ids = torch.arange(len(ids), device=ids.device)
+        scales = None if scales is None else ops.cast.default(scales, torch.float32)
     bags = call.run(
         weight=part,
-        indices=own.ids,
+        indices=ids,
         offsets=own_before[whole["offsets"]],
         mode=_SUM,
-        per_sample_weights=own.among(whole.get("per_sample_weights")),
-        padding_idx=padding if call["padding_idx"] >= 0 and 0 <= padding < own.count else -1,
+        per_sample_weights=scales,
+        padding_idx=-1,
     )[0]
     if call["mode"] == _MEAN:
         bags = ops.div.Tensor(bags, others[1][: len(bags)].clamp_min(1).unsqueeze(1))
-    replicated: list[Placement] = [Replicate()] * call.mesh.ndim
-    return call.distributed(bags, own.summed(), list(bags.shape)), *(
-        call.distributed(each, replicated, list(each.shape)) for each in others
-    )
+    summed = call.distributed(bags, own.summed(), list(bags.shape))
+    return ops.cast.default(summed, dtype) if is_narrow(dtype) else summed, *map(call.whole, others)
 
 
 def _gather_reduce(call: ShardedCall) -> Any:
     x, src, dst, size = call["x"], call["src"], call["dst"], call["size"]
-    from_own, to_own = _cuts_of(x, 0), _cuts_seen_with(dst, size)
+    from_own, to_own = _cuts_of(x, 0), _cuts_seen_with(call, dst, size)
     has_cut_edges = any(_cuts_of(src, 0) + _cuts_of(dst, 0))
-    if call["reduce"] == "mean" and (any(from_own) or has_cut_edges) and x.is_floating_point():
+    if call["reduce"] not in ("sum", "mean") or not (any(from_own + to_own) or has_cut_edges):
+        return NotImplemented
+    dtype, is_mean = call.check().dtype, call["reduce"] == "mean"
+    if is_narrow(dtype) and (any(from_own) or (is_mean and has_cut_edges)):
+        return in_float32(call)
+    if is_mean and dtype.is_floating_point and (any(from_own) or has_cut_edges):
         counts = ops.clamp_min.default(ops._group_sizes.default(dst, size), 1)
         return ops.div.Tensor(call.run(reduce="sum"), counts.view(size, *[1] * (x.dim() - 1)))
-    if call["reduce"] != "sum" or not any(from_own + to_own) or not can_be_summed(x.dtype):
+    if is_mean or not (any(from_own + to_own) and can_be_summed(dtype) and _can_read_ids(call)):
         return NotImplemented
     weight = call.local(call["weight"]) if call.has_tensor("weight") else None
     sizes = [size, *x.shape[1:]]
