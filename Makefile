@@ -35,7 +35,8 @@ test-full: build
 	$(PYTEST) --dist loadfile --full $(ARGS)
 
 KERNEL_TESTS := $(patsubst %,test/ops/test_%.py,table bits corner_cases better_than_aten \
-  indexing_errors numeric_errors loss_scaling paddle fuzz) test/kernels/test_?pu_paths.py
+  indexing_errors numeric_errors loss_scaling paddle fuzz extrema ordering message_passing \
+  quantization) $(patsubst %,test/kernels/test_%.py,cpu_paths gpu_paths sort_paths odd_shapes group_by_key)
 
 # torch has ninja print whole commands, of which the source's name is enough.
 BRIEFLY := | sed -E -u 's|^(\[[0-9]+/[0-9]+\]) .* -c ([^ ]*/)?([^ ]+) .*|\1 \3|'

@@ -258,6 +258,26 @@ def test_rows_with_gaps_are_combined_like_those_without(dtype, reduce, width):
             assert_same(bten.index_reduce_(target, 0, index, source, reduce), want)
 
 
+@_each(torch.int8, torch.float16, torch.float32)
+@pytest.mark.parametrize("reduce", ["amax", "prod"])
+def test_slices_of_several_lines_are_combined(dtype, reduce):
+    m = Operands(dtype)
+    table, index, source = m.data(3, 4, 5, 71), m.index(3, 8, negative=False), m.data(8, 4, 5, 70)
+    want = bten.index_reduce(table[..., 1:].contiguous(), 0, index, source, reduce)
+    assert_same(bten.index_reduce_(table[..., 1:], 0, index, source, reduce), want)
+
+
+@_each(torch.uint8, torch.float32, torch.float64)
+@pytest.mark.parametrize("channels", [2, 3, 7])
+@pytest.mark.parametrize("middle", [37, 256])
+def test_a_reversal_of_dimensions_that_ends_in_a_short_one(dtype, channels, middle):
+    x = _whole(dtype, channels, 2, middle, 70, below=99).permute(1, 3, 2, 0)
+    want = x.contiguous()
+    with threads(3):
+        assert_same(bten.reshape(x, [-1]), want.view(-1))
+        assert_same(bten.add(want, x), want * 2)
+
+
 def test_a_broadcast_over_two_short_dimensions():
     x, y = _whole(torch.int64, 9000, 7, 7, below=99), _whole(torch.int64, 9000, 1, 7, below=50)
     assert_same(bten.sub(x, y), x - y)

@@ -93,34 +93,49 @@ BTEN_INLINE void combine_run(const Combiner& combiner, char* to, const char* fro
   for (; i < bytes; i += Combiner::kBytes) combiner(to + i, from + i);
 }
 
-// Elements that lie apart are brought together first, if they fill a vector.
+// Brings elements that lie apart together, and returns how many it took: those that fill vectors.
 template <class Combiner>
-void combine_apart(const Combiner& combiner, char* to, const char* from, Loop<2>::Offsets step,
-                   int64_t count) {
+[[gnu::noinline]] int64_t combine_gathered(const Combiner& combiner, char* to, const char* from,
+                                           Loop<2>::Offsets step, int64_t count) {
   constexpr int64_t kWidth = Combiner::kBytes, kTogether = 1024 / kWidth;
   const auto move = [](char* out, int64_t out_step, const char* in, int64_t in_step, int64_t n) {
     for (int64_t i = 0; i < n; ++i) std::memcpy(out + i * out_step, in + i * in_step, kWidth);
   };
-  while (kWidth <= 4 && step[0] != 0 && count * kWidth >= kVectorBytes) {
+  const int64_t taken = count & -(kVectorBytes / kWidth);
+  const bool is_in_place = step[0] == kWidth;
+  for (int64_t left = taken, n = 0; left > 0; left -= n, to += n * step[0], from += n * step[1]) {
     alignas(kCacheLine) char olds[kTogether * kWidth], news[kTogether * kWidth];
-    const int64_t n = std::min(count & -(kVectorBytes / kWidth), kTogether);
-    const bool is_in_place = step[0] == kWidth;
+    n = std::min(left, kTogether);
     if (!is_in_place) move(olds, kWidth, to, step[0], n);
     move(news, kWidth, from, step[1], n);
     combine_run(combiner, is_in_place ? to : olds, news, n * kWidth);
     if (!is_in_place) move(to, step[0], olds, kWidth, n);
-    to += n * step[0], from += n * step[1], count -= n;
   }
-  for (; count > 0; --count, to += step[0], from += step[1]) combiner(to, from);
+  return taken;
+}
+
+template <class Combiner>
+BTEN_INLINE void combine_line(const Combiner& combiner, char* to, const char* from,
+                              Loop<2>::Offsets step, int64_t count) {
+  constexpr int64_t kWidth = Combiner::kBytes;
+  if (step[0] == kWidth && step[1] == kWidth)
+    return combine_run(combiner, to, from, count * kWidth);
+  const bool gathers = kWidth <= 4 && step[0] != 0 && count * kWidth >= kVectorBytes;
+  for (int64_t i = gathers ? combine_gathered(combiner, to, from, step, count) : 0; i < count;
+       ++i) {
+    combiner(to + i * step[0], from + i * step[1]);
+  }
 }
 
 template <class Combiner>
 void combine_row(const RowCombiner& row, char* to, const char* from) {
   const Combiner combiner(row.ordering);
   if (row.run_bytes != 0) return combine_run(combiner, to, from, row.run_bytes);
-  for_each_run(*row.row, 0, row.row->count(), [&](auto at, int64_t, int64_t length) {
-    combine_apart(combiner, to + at[0], from + at[1], row.row->stride[0], length);
-  });
+  const Loop<2>& loop = *row.row;
+  for (int64_t line = 0, lines = loop.count(1); line < lines; ++line) {
+    const auto at = loop.offsets_at(line, 1);
+    combine_line(combiner, to + at[0], from + at[1], loop.stride[0], loop.size[0]);
+  }
 }
 
 void combine_rows(const IndexPlan& plan, RowCombiner combiner, Context& context) {

@@ -74,6 +74,11 @@ class TileReducer {
  public:
   static void run(const SegmentPlan& plan, Range columns, Range segments) {
     const TileReducer reducer(plan, columns);
+    if constexpr (N == 1 && (How == Fold::Sum || How == Fold::Extreme)) {
+      if (plan.rows.data == nullptr && plan.weights.data == nullptr && plan.skipped_row < 0) {
+        return reducer.reduce_consecutive(segments);
+      }
+    }
     int64_t begin = plan.offsets[segments.begin];
     Listed listed;
     listed.first = listed.end = begin;
@@ -267,6 +272,22 @@ class TileReducer {
       }
     }
     finish(s, totals, end - begin);
+  }
+
+  // Short rows that lie in order need neither a list nor a prefetch.
+  BTEN_INLINE void reduce_consecutive(Range segments) const {
+    int64_t row = plan_.offsets[segments.begin];
+    for (int64_t s = segments.begin; s < segments.end; ++s) {
+      const int64_t end = plan_.offsets[s + 1], terms = end - row;
+      V totals[S];
+      start(s, totals);
+      for (; row < end; ++row) {
+        each_strip([&](int k) BTEN_LAMBDA {
+          totals[k] = folded(totals[k], Part::read(plan_.table[row] + strips_[k]));
+        });
+      }
+      finish(s, totals, terms);
+    }
   }
 
   BTEN_INLINE void reduce(int64_t s, int64_t begin, int64_t end, Listed& listed) const {

@@ -83,6 +83,16 @@ class Tiling {
     count = across_ * down_ * loop.count(2);
   }
 
+  // Whether rows along this dimension would each write a part of a cache line, and lose the line
+  // before its next part comes. Following the output is then quicker, however the input lies.
+  bool writes_scraps(int dimension) const {
+    constexpr int64_t kCollidingStride = 1024;
+    const int64_t row_bytes = loop.size[0] * loop.stride[0][0];
+    const bool collide = loop.stride[dimension][0] % kCollidingStride == 0;
+    return row_bytes <= (collide ? kCacheLine - 1 : kCacheLine / 4) &&
+           loop.stride[1][0] == row_bytes && loop.size[0] * loop.size[1] >= kTinyPlane;
+  }
+
   void choose_rows() {
     int best = 1;
     for (int k = 1; k < N && !is_crossed; ++k) {
@@ -95,6 +105,7 @@ class Tiling {
         is_crossed = true;
       }
     }
+    if (best > 1 && writes_scraps(best)) best = 1, is_crossed = false;
     if (loop.rank > 2 && loop.size[0] * loop.size[best] < kTinyPlane) {
       best = static_cast<int>(std::max_element(loop.size + 1, loop.size + loop.rank) - loop.size);
     }

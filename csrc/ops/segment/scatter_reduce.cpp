@@ -57,7 +57,8 @@ class ScatterReduction {
       write_by_groups(out, rows);
     } else if (how_.is_mean) {
       write_means(out);
-    } else if (!include_self_ && (is_new || 4 * index_.numel() >= self_.numel())) {
+    } else if (!include_self_ && (is_new ? 16 : 4) * index_.numel() >= self_.numel()) {
+      // The pass that excludes also makes the copy, so it pays for fewer entries if one is needed.
       exclude_self(out, self_, count_entries(context_, self_, dim_, index_, 0));
       places_.scatter(out, src_, how_.combine);
     } else {
