@@ -7,12 +7,13 @@
 namespace bten {
 
 BTEN_INLINE void step_loss_scale(const UpdateScalePlan& plan) {
-  float scale = *plan.scale;
+  float scale = read_unaligned(plan.scale);
   int32_t tracker = 0;
-  if (*plan.found_inf != 0) {
+  if (read_unaligned(plan.found_inf) != 0) {
     scale = static_cast<float>(scale * plan.backoff_factor);
   } else {
-    const auto clean_steps = static_cast<int32_t>(static_cast<uint32_t>(*plan.tracker) + 1U);
+    const auto clean_steps =
+        static_cast<int32_t>(static_cast<uint32_t>(read_unaligned(plan.tracker)) + 1U);
     if (clean_steps == plan.growth_interval) {
       const auto grown = static_cast<float>(scale * plan.growth_factor);
       if (is_of_class<Class::Finite>(grown)) scale = grown;
@@ -20,8 +21,8 @@ BTEN_INLINE void step_loss_scale(const UpdateScalePlan& plan) {
       tracker = clean_steps;
     }
   }
-  *plan.scale_out = scale;
-  *plan.tracker_out = tracker;
+  write_unaligned(plan.scale_out, scale);
+  write_unaligned(plan.tracker_out, tracker);
 }
 
 }  // namespace bten

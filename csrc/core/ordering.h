@@ -7,6 +7,7 @@
 
 #include <limits>
 
+#include "core/arithmetic.h"
 #include "core/predicates.h"
 
 namespace bten {
@@ -82,7 +83,7 @@ class Keys {
       const K loses = all_if(key < 0);
       return K((key ^ loses) | ((loses ^ flip_) & kLowest));
     } else {
-      const K loses = all_if(key < -1), number = key == kHighest ? K{} : K(key + 1);
+      const K loses = all_if(key < -1), number = key == kHighest ? K{} : plus(key, splat<K>(1));
       const K bits = K(((number ^ loses) - loses) | ((loses ^ flip_) & kLowest));
       return key == kHighest ? splat<K>(kLowest) : number == 0 ? K{} : bits;
     }
@@ -114,7 +115,9 @@ class SortKeys {
   template <Coding How>
   BTEN_INLINE K element(K key) const {
     key = K(key ^ direction_);
-    return keys_.template element<How>(How != Coding::Float ? key : key < 0 ? K(key - 1) : key);
+    return keys_.template element<How>(How != Coding::Float ? key
+                                       : key < 0            ? minus(key, splat<K>(1))
+                                                            : key);
   }
 
  private:

@@ -1,7 +1,7 @@
 // What a driver hands to a back end: pointers and loops, already validated and never empty.
 //
 // An output shares no memory with an input, except where a plan says that it may be that input.
-// Data is aligned to its element (to one part of it, if complex) and no further.
+// On a GPU, data is aligned to its element and no further. On the CPU, a caller's may lie anywhere.
 #pragma once
 
 #include <span>
@@ -9,6 +9,7 @@
 #include "core/dtype.h"
 #include "core/loop.h"
 #include "core/map_ops.h"
+#include "core/unaligned.h"
 
 namespace bten {
 

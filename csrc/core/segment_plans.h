@@ -13,8 +13,7 @@ struct IndexArray {
 
   BTEN_INLINE int64_t operator[](int64_t i) const {
     if (data == nullptr) return i;
-    return width == 4 ? reinterpret_cast<const int32_t*>(data)[i]
-                      : reinterpret_cast<const int64_t*>(data)[i];
+    return width == 4 ? Unaligned<int32_t>{data}[i] : Unaligned<int64_t>{data}[i];
   }
 
   BTEN_INLINE void set(int64_t i, int64_t value) const {

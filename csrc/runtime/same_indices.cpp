@@ -35,7 +35,7 @@ bool same_bytes(const char* a, const char* b, int64_t count) {
 bool same_indices(IndexArray index, const int32_t* copy, int64_t count) {
   if (index.width == 4)
     return same_bytes(index.data, reinterpret_cast<const char*>(copy), 4 * count);
-  const auto* values = reinterpret_cast<const uint64_t*>(index.data);
+  const Unaligned<uint64_t> values{index.data};
   return is_same_throughout(count, 12, [=](int64_t begin, int64_t end) {
     uint64_t differences = 0;
 #pragma omp simd simdlen(8) reduction(| : differences)

@@ -54,7 +54,7 @@ void unscale(const UnscalePlan& plan, Context& context) {
   }
   const int64_t bytes = bytes_before[count];
   const int threads = share_memory(plan.gradients, context) ? 1 : threads_for(2 * bytes, bytes);
-  const float inverse_scale = *plan.inverse_scale;
+  const float inverse_scale = read_unaligned(plan.inverse_scale);
   std::atomic<bool> found = false;
   // The gradients lie end to end, and an element belongs to the thread that has its first byte.
   parallel_ranges(bytes, threads, [&](int64_t begin, int64_t end) {
@@ -76,7 +76,7 @@ void unscale(const UnscalePlan& plan, Context& context) {
       });
     }
   });
-  if (found) *plan.found_inf = 1;
+  if (found) write_unaligned(plan.found_inf, 1.0F);
 }
 
 }  // namespace bten::cpu::BTEN_ISA

@@ -188,7 +188,7 @@ class BlockScaling {
       float* scales = tile.scales + (first == 0 ? 0 : first / block_);
       if (block_ > 1 && (tile.blocks > 1 || columns > spread_columns)) {
         for (int64_t start = 0, b = 0; start < columns; start += block_, ++b) {
-          const V scale = splat<V>(scales[b]);
+          const V scale = splat<V>(read_unaligned(scales + b));
           const int64_t end = std::min(start + block_, columns);
           for (int64_t c = start; c < end; c += kLanes<V>) store(spread.at + c, scale);
         }

@@ -8,11 +8,11 @@ namespace {
 
 template <class I>
 bool are_in_range(const IndexCheckPlan& plan, int64_t begin, int64_t end) {
-  const I* values = reinterpret_cast<const I*>(plan.values.data);
+  const Unaligned<I> values{plan.values.data};
   Vec<I> low = splat<Vec<I>>(values[begin]), high = low;
   int64_t i = begin;
   for (; i + kLanes<Vec<I>> <= end; i += kLanes<Vec<I>>) {
-    const auto some = load<Vec<I>>(values + i);
+    const auto some = load<Vec<I>>(plan.values.data + i * int64_t{sizeof(I)});
     low = minimum(some, low), high = maximum(some, high);
   }
   I lowest = smallest_lane(low)[0], highest = largest_lane(high)[0];

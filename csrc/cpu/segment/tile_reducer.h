@@ -253,8 +253,7 @@ class TileReducer {
 
   template <class Index, bool Weighted>
   BTEN_INLINE void sum_directly(int64_t s, int64_t begin, int64_t end) const {
-    const auto* rows = reinterpret_cast<const Index*>(plan_.rows.data);
-    const auto* edges = reinterpret_cast<const Index*>(plan_.edges.data);
+    const Unaligned<Index> rows{plan_.rows.data}, edges{plan_.edges.data};
     V totals[S];
     start(s, totals);
     for (int64_t p = begin; p < end; ++p) {
@@ -262,8 +261,8 @@ class TileReducer {
       if (misses_cache_) prefetch_tile(plan_.table[rows[later]]);
       const char* from = plan_.table[rows[p]];
       if constexpr (Weighted) {
-        if (edges != nullptr) __builtin_prefetch(plan_.weights[edges[later]]);
-        const char* weights = plan_.weights[edges != nullptr ? edges[p] : p];
+        if (edges.data != nullptr) __builtin_prefetch(plan_.weights[edges[later]]);
+        const char* weights = plan_.weights[edges.data != nullptr ? edges[p] : p];
         strips_.with_weights(weights, [&](int k, V weight) BTEN_LAMBDA {
           totals[k] += weight * Part::read(from + strips_[k]);
         });

@@ -38,8 +38,8 @@ class Grouping {
     pitch_ = buckets_ + kCacheLine;
     places_ = context_.scratch_array<I>(threads_ * pitch_);
 
-    const auto given = [keys = plan_.keys](int64_t i) BTEN_LAMBDA {
-      return Given{load<Key>(keys + i * int64_t{sizeof(Key)}), static_cast<I>(i)};
+    const auto given = [keys = Unaligned<Key>{plan_.keys}](int64_t i) BTEN_LAMBDA {
+      return Given{keys[i], static_cast<I>(i)};
     };
     if (passes == 1) {
       count_digits<true>(given, 0);
@@ -67,7 +67,7 @@ class Grouping {
       move_to_outputs(moved, pass * step);
       break;
     }
-    if (offsets_ != nullptr) find_offsets(sorted_keys_);
+    if (offsets_ != nullptr) find_offsets(Unaligned<I>{sorted_keys_});
   }
 
  private:
@@ -155,23 +155,26 @@ class Grouping {
   // And in range. The edges of many graphs are, and so are the nodes of a batch of graphs.
   template <class Key>
   bool are_in_order() const {
-    const auto* keys = reinterpret_cast<const Key*>(plan_.keys);
-    return keys[0] >= 0 && keys[plan_.count - 1] < plan_.bound &&
-           std::is_sorted(keys, keys + plan_.count);
+    const Unaligned<Key> keys{plan_.keys};
+    for (int64_t i = 1; i < plan_.count; ++i) {
+      if (keys[i] < keys[i - 1]) return false;
+    }
+    return keys[0] >= 0 && keys[plan_.count - 1] < plan_.bound;
   }
 
   template <class Key>
   void keep_order() const {
-    const auto* keys = reinterpret_cast<const Key*>(plan_.keys);
+    const Unaligned<Key> keys{plan_.keys};
     parallel_ranges(plan_.count, threads_, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) order_[i] = static_cast<I>(i);
-      if (sorted_keys_ != nullptr) std::copy(keys + begin, keys + end, sorted_keys_ + begin);
+      if (sorted_keys_ == nullptr) return;
+      for (int64_t i = begin; i < end; ++i) sorted_keys_[i] = static_cast<I>(keys[i]);
     });
     if (offsets_ != nullptr) find_offsets(keys);
   }
 
   template <class Key>
-  void find_offsets(const Key* sorted) const {
+  void find_offsets(Unaligned<Key> sorted) const {
     parallel_ranges(plan_.count, threads_, [&](int64_t begin, int64_t end) {
       int64_t key = begin == 0 ? 0 : int64_t{sorted[begin - 1]} + 1;
       for (int64_t i = begin; i < end; ++i) {

@@ -24,13 +24,14 @@ BTEN_INLINE int64_t next_difference(const char* a, const char* b, int64_t i, int
 template <class T>
 void mark_changes(const char* elements, int64_t begin, int64_t end, uint64_t* starts) {
   using V = Vec<T>;
-  const T* values = reinterpret_cast<const T*>(elements);
+  const Unaligned<T> values{elements};
   for (int64_t i = begin; i < end; i += kMarks) {
     uint64_t marks = 0;
     if (i > 0 && i + kMarks <= end) {
       BTEN_UNROLL
       for (int j = 0; j < kMarks; j += kLanes<V>) {
-        marks |= lane_bits(load<V>(values + i + j) != load<V>(values + i + j - 1)) << j;
+        const char* own = elements + (i + j) * int64_t{sizeof(T)};
+        marks |= lane_bits(load<V>(own) != load<V>(own - sizeof(T))) << j;
       }
     } else {
       for (int64_t j = i; j < std::min(i + kMarks, end); ++j) {
