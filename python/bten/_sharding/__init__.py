@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.distributed.tensor import DTensor, Replicate
 from torch.utils._pytree import tree_map_only
 
@@ -33,7 +34,7 @@ def _stand_by(call: ShardedCall) -> Any:
     return tree_map_only(Tensor, without_values, call.check())
 
 
-@torch._disable_dynamo  # which would trace this after a graph break
+@_disable_dynamo  # which would trace this after a graph break
 def _handle(declared: Declaration, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     call, name = ShardedCall.of(op, args, kwargs), declared.name.partition(".")[0]
     if "out" in call.arguments:
