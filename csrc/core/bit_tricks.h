@@ -9,13 +9,15 @@ namespace bten {
 // code is 2**-127 and its highest is NaN.
 inline constexpr int32_t kHalfAnExponent = 1 << 22;  // as a float32, it is 2**-127
 
-// Rounds ties up, as torch does, but for the lowest.
+// Rounds ties up, as torch does. Its older releases round up all that exceeds the lowest code.
 template <class I>
 BTEN_INLINE I e8m0_of_float32(I bits) {
   constexpr int32_t kInfinity = kFloatInfinity;
   const I size = bits & 0x7fffffff;
   const I code = ((size < kInfinity ? size : splat<I>(kInfinity)) + kHalfAnExponent) >> 23;
-  return size == kHalfAnExponent ? I{} : code;
+  constexpr int32_t kFirstRoundedUp =
+      kHalfAnExponent + (BTEN_E8M0_ROUNDS_SUBNORMALS ? kHalfAnExponent / 2 : 1);
+  return size < kFirstRoundedUp ? I{} : code;
 }
 
 template <class I>

@@ -21,6 +21,10 @@ def _clamp_gradient_at(bound: torch.Tensor | float) -> float:
     return float(torch.autograd.grad(x.clamp_min(bound), x)[0])
 
 
+def _scale_code(value: float, dtype: torch.dtype) -> int:
+    return int(torch.tensor(value, dtype=dtype).to(torch.float8_e8m0fnu).view(torch.uint8))
+
+
 def behaviours() -> dict[str, bool]:
     just_above_a_tie = torch.tensor(1 + 2**-8 + 2**-40, dtype=torch.float64)
     just_above_a_half_tie = torch.tensor(1 + 2**-11 + 2**-40, dtype=torch.float64)
@@ -29,6 +33,9 @@ def behaviours() -> dict[str, bool]:
         "E4M3FN_SATURATES": not torch.tensor(1e6).to(torch.float8_e4m3fn).float().isnan(),
         "DOUBLES_ROUND_ONCE": bool(just_above_a_tie.bfloat16() > 1),
         "DOUBLES_ROUND_ONCE_TO_FLOAT16": bool(just_above_a_half_tie.half() > 1),  # as on Arm
+        "DOUBLES_ROUND_ONCE_TO_E8M0": _scale_code(1.5 - 2**-40, torch.float64) == 127,
+        "E8M0_ROUNDS_SUBNORMALS": _scale_code(1.25 * 2**-127, torch.float32) == 0,
+        "RANKING_COMPLEX_IS_TYPE_ERROR": _raises(TypeError, torch.tensor([1j]).argmax),
         "FULL_CHECKS_COMPLEX32": _raises(
             RuntimeError, lambda: torch.full([2], 1e5, dtype=torch.complex32)
         ),

@@ -28,6 +28,7 @@ def _serve():
 
 
 if __name__ == "__main__":
+    sys.modules["triton"] = None  # it would report its frozen objects as leaks
     for module in ("bten", "torch._dynamo", "harness.planting"):
         importlib.import_module(module)
     gc.freeze()

@@ -101,10 +101,7 @@ def test_the_audit_accepts_the_rules_of_order():
         byte.eq(-100), byte.clamp(-5, 100)
         _ones_at_one_place().coalesce()
     assert report.ok, report
-    assert {each.operator for each in report.differences} == {
-        "unique",
-        "searchsorted",
-        "eq",
-        "clamp",
-        "coalesce",
-    }
+    differing = {"unique", "searchsorted", "eq", "coalesce"}
+    if byte.clamp(-5, 100).tolist() != [100, 7]:  # torch 2.16 has corrected this
+        differing.add("clamp")
+    assert {each.operator for each in report.differences} == differing

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from bten._inductor.message_passing import fuse_message_passing
 from harness.compiling import compile_afresh  # noqa: F401
+from harness.optional import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
 from harness.profiling import bten_operators_called, largest_allocation
 
 NODES, EDGES, WIDTH = 7, 53, 6
@@ -406,6 +407,7 @@ def test_refuses_the_indices_that_eager_refuses(program, bad):
     ],
 )
 @dynamo_config.patch(capture_dynamic_output_shape_ops=True)
+@pytest.mark.deselect_if(not PYG_CAN_BE_IMPORTED, reason=WITHOUT_PYG)
 def test_torch_geometric_layers(layer, options):
     gnn = pytest.importorskip("torch_geometric.nn")
     torch.manual_seed(0)

@@ -325,3 +325,11 @@ def test_the_audit_finds_a_wrong_fused_kernel(op, command, tmp_path):
         assert not bten.replay(finding["saved"]).ok
     assert (finding["operator"], finding["line"]["file"]) == (op, str(tmp_path / "train.py"))
     assert bten.replay(finding["saved"]).ok
+
+
+def test_a_torch_geometric_that_does_not_suit_torch_is_named(monkeypatch, tmp_path):
+    (tmp_path / "torch_geometric.py").write_text("import torch; torch.removed_long_ago")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "torch_geometric")
+    with pytest.raises(ImportError, match=r"does not import under this release.*removed_long_ago"):
+        bten.pyg.enable()

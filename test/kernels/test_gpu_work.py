@@ -116,7 +116,8 @@ def test_forced_path_is_taken_wherever_it_applies(path, last_kernel, monkeypatch
 def test_unknown_path_is_an_error_and_an_empty_one_is_none(monkeypatch):
     monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", "list")
     message = "BTEN_CUDA_SCATTER_ADD is 'list', but .* one of: small, shared, lists, sort"
-    with pytest.raises(ValueError, match=message):
+    # Releases of torch give std::invalid_argument either type.
+    with pytest.raises((ValueError, RuntimeError), match=message):
         _index_add(10, [10])
     monkeypatch.setenv("BTEN_CUDA_SCATTER_ADD", "")
     assert _kernels(_index_add(10, [10])) == ["AddSmall"]

@@ -166,9 +166,17 @@ def test_a_bound_that_is_a_tensor_is_rounded_whatever_its_rank():
 
 def test_the_drop_in_leaves_a_negative_maximum_of_bytes_to_aten():
     x = torch.tensor([0, 7, 255], dtype=torch.uint8)
-    want = x.clamp_max(-7), x.clone().clamp_(1, -7)
-    with bten.enabled():
-        torch.testing.assert_close((x.clamp_max(-7), x.clone().clamp_(1, -7)), want)
+
+    def outcome(call):
+        try:
+            return call().tolist()
+        except RuntimeError as error:  # as in torch 2.16
+            return str(error)
+
+    for call in (lambda: x.clamp_max(-7), lambda: x.clone().clamp_(1, -7)):
+        want = outcome(call)
+        with bten.enabled():
+            assert outcome(call) == want
 
 
 def test_the_modulus_resizes_its_out_as_aten_does():

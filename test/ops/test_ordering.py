@@ -9,6 +9,7 @@ from torch import inf, nan, tensor
 import bten
 from bten._check.call import Call
 from bten._dtypes import FLOAT8, FLOATS, INTEGERS, REALS, dtype_name
+from bten._torch_compat import behaviours
 from harness.call_paths import reaching_bten
 from harness.refusal import assert_refused, assert_refused_like_aten, refusal
 from harness.verify import assert_same
@@ -169,11 +170,14 @@ def test_the_first_of_equals_has_the_gradient_of_unique():
 
 
 _X, _COMPLEX, _IDS = torch.arange(6.0).view(2, 3), tensor([1j, 2]), tensor([1, 0, 2])
+_UNRANKED = TypeError if behaviours()["RANKING_COMPLEX_IS_TYPE_ERROR"] else RuntimeError
 # fmt: off
 REFUSALS = [
     *(refusal("complex", RuntimeError, op, _COMPLEX, *rest, says=["no order"]) for op, *rest in (
-        ("sort",), ("topk", 1), ("argmax",), ("lt.Scalar", 1), ("clamp", 0),
-        ("maximum", _COMPLEX), ("searchsorted.Tensor", _COMPLEX))),
+        ("lt.Scalar", 1), ("clamp", 0), ("clamp_min.Tensor", _COMPLEX),
+        ("searchsorted.Tensor", _COMPLEX))),
+    *(refusal("complex", _UNRANKED, op, _COMPLEX, *rest, says=["no order"]) for op, *rest in (
+        ("sort",), ("topk", 1), ("argmax",), ("max.dim", 0), ("maximum", _COMPLEX))),
     refusal("dim", IndexError, "sort", _X, 2),
     refusal("dim", IndexError, "cumsum", _X, -3),
     refusal("dim", IndexError, "unique_dim", _X, 2),

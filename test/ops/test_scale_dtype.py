@@ -38,6 +38,15 @@ def test_every_tie_of_a_scale_rounds_as_in_aten():
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=dtype_name)
+@pytest.mark.filterwarnings("ignore:Casting complex")
+def test_doubles_beside_a_tie_round_as_in_aten(dtype):
+    ties = 1.5 * torch.arange(-130.0, 130, dtype=torch.float64).exp2()
+    values = (ties[:, None] * tensor([1 - 2**-40, 1, 1 + 2**-40], dtype=torch.float64)).to(dtype)
+    got, want = bten.cast(values, float8_e8m0fnu), values.to(float8_e8m0fnu)
+    assert_same(got.view(torch.uint8), want.view(torch.uint8))
+
+
 # Of a matrix, some of its rows, a mask and the number that stands for 4.
 MOVES = {
     "index": lambda x, i, mask, four: bten.index(x, [i]),

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import child
+from harness.optional import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
 
 _PAGES = [child.ROOT / "README.md", *sorted((child.ROOT / "docs").glob("*.md"))]
 
@@ -40,6 +41,9 @@ def _on_loopback(at_the_root, monkeypatch):
 @pytest.mark.parametrize(
     "page", [each for each in _PAGES if _blocks(each, "python")], ids=lambda page: page.name
 )
+@pytest.mark.deselect_if(
+    lambda page: page.name == "graphs.md" and not PYG_CAN_BE_IMPORTED, reason=WITHOUT_PYG
+)
 def test_the_python_of_a_page(page, tmp_path, monkeypatch):
     """Its blocks are one program. That of the page on several processes gets two."""
     script = tmp_path / "page.py"
@@ -50,6 +54,9 @@ def test_the_python_of_a_page(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", list(filter(_runs_bten, _commands())), ids=" ".join)
+@pytest.mark.deselect_if(
+    lambda command: "--pyg" in command and not PYG_CAN_BE_IMPORTED, reason=WITHOUT_PYG
+)
 def test_a_command_of_btens(command):
     program, *arguments = command
     if "compare" in arguments:

@@ -119,8 +119,16 @@ void OpContext::check_same_dtype(const Tensor& self, const Tensor& other,
              " to have the dtype of self, ", self.scalar_type(), ", but got ", other.scalar_type());
 }
 
+constexpr const char* kNoOrder = "complex numbers have no order";
+
 void OpContext::check_has_order(ScalarType type) const {
-  BTEN_CHECK_SUPPORTED(*this, !at::isComplexType(type), "complex numbers have no order");
+  BTEN_CHECK_SUPPORTED(*this, !at::isComplexType(type), kNoOrder);
+}
+
+void OpContext::check_can_be_ranked(ScalarType type) const {
+  TORCH_CHECK_TYPE(!BTEN_RANKING_COMPLEX_IS_TYPE_ERROR || !at::isComplexType(type), "bten::", name_,
+                   ": ", kNoOrder);
+  check_has_order(type);
 }
 
 int64_t OpContext::wrap_dim(int64_t dim, int64_t rank) const {

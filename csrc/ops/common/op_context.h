@@ -68,6 +68,8 @@ class OpContext final : public Context {
   void check_same_dtype(const Tensor& self, const Tensor& other, const char* argument) const;
   // Refuses complex numbers.
   void check_has_order(ScalarType type) const;
+  // The same for sorts, positions of extremes, `maximum` and `minimum`, where aten's error differs.
+  void check_can_be_ranked(ScalarType type) const;
 
   // `dim` counted from the front; a 0-d tensor has one dimension for this purpose.
   int64_t wrap_dim(int64_t dim, int64_t rank) const;

@@ -22,7 +22,9 @@ struct Extreme {
   static constexpr const char* kName = kSpelling.text;
 
   static PointwiseOp rule(const OpContext& context, const Tensor& self, const Tensor& other) {
-    return {Op, ordered(context, promoted(context, self, other)), {self, other}};
+    const ScalarType type = promoted(context, self, other);
+    context.check_can_be_ranked(type);
+    return {Op, type, {self, other}};
   }
 };
 
@@ -34,8 +36,12 @@ PointwiseOp clamp_rule(const OpContext& context, const Tensor& self, const Tenso
                        const Tensor* max) {
   check_has_bound(context, min != nullptr || max != nullptr);
   context.check_has_order(self.scalar_type());
-  if (max == nullptr) return Extreme<"", MapOp::Maximum>::rule(context, self, *min);
-  if (min == nullptr) return Extreme<"", MapOp::Minimum>::rule(context, self, *max);
+  if (min == nullptr || max == nullptr) {
+    const Tensor& bound = min != nullptr ? *min : *max;
+    return {min != nullptr ? MapOp::Maximum : MapOp::Minimum,
+            ordered(context, promoted(context, self, bound)),
+            {self, bound}};
+  }
   return {
       MapOp::Clamp, ordered(context, promoted(context, {self, *min, *max})), {self, *min, *max}};
 }

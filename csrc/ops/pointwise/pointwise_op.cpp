@@ -82,6 +82,25 @@ c10::Device common_device(std::initializer_list<Operand> operands) {
   return c10::kCPU;
 }
 
+namespace {
+
+// The real parts of doubles, without the low bits that could round up to a tie in float32.
+Tensor cut_short(OpContext& context, const Tensor& doubles) {
+  const Tensor parts = cast_clone(context, doubles, at::kDouble);
+  const int64_t kept = -(int64_t{1} << 40);
+  Element mask{};
+  std::memcpy(mask.bytes, &kept, sizeof(kept));
+  PointwiseOp{.op = MapOp::MaskThenFlip,
+              .dtype = at::kDouble,
+              .inputs = {parts},
+              .constants = {mask, Element{}},
+              .on_bits = true}
+      .run(context, parts);
+  return parts;
+}
+
+}  // namespace
+
 void cast_into(OpContext& context, const Tensor& to, const Tensor& from) {
   if (to.scalar_type() == from.scalar_type()) return copy_into(context, to, from);
   const bool from_scales = from.scalar_type() == at::kFloat8_e8m0fnu;
@@ -94,7 +113,9 @@ void cast_into(OpContext& context, const Tensor& to, const Tensor& from) {
     return PointwiseOp{.op = op, .dtype = at::kFloat, .inputs = {from}, .on_bits = true}.run(
         context, to);
   }
-  cast_into(context, to, cast_clone(context, from, at::kFloat));
+  const bool cuts =
+      BTEN_DOUBLES_ROUND_ONCE_TO_E8M0 && c10::toRealValueType(from.scalar_type()) == at::kDouble;
+  cast_into(context, to, cast_clone(context, cuts ? cut_short(context, from) : from, at::kFloat));
 }
 
 Tensor cast_copy(OpContext& context, const Tensor& from, ScalarType type) {

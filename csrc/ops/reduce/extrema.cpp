@@ -24,9 +24,10 @@ std::tuple<Tensor, Tensor> find_extremes(const char* name, Combine which, const 
                                          at::IntArrayRef dims, bool keepdim, Wanted wanted) {
   OpContext context(name, self);
   const ReducedDims reduced(context, self.sym_sizes(), dims);
+  const bool with_positions = wanted != Wanted::Values;
+  if (with_positions) context.check_can_be_ranked(self.scalar_type());
   check_has_extreme(context, self, dims);
   const Sizes sizes = reduced.result_sizes(keepdim);
-  const bool with_positions = wanted != Wanted::Values;
   const Tensor positions = with_positions ? context.allocate(sizes, at::kLong) : Tensor();
   if (wanted == Wanted::Positions && context.must_fill(positions) &&
       positions.numel() == self.numel()) {

@@ -52,7 +52,7 @@ Sorted sort_all(const char* name, const Tensor& self, int64_t dim, bool descendi
                 bool with_values) {
   OpContext context(name, self);
   dim = context.wrap_dim(dim, self.dim());
-  context.check_has_order(self.scalar_type());
+  context.check_can_be_ranked(self.scalar_type());
   const Sizes strides = preserved_strides(self);
   const Tensor values =
       with_values ? context.allocate(self.sym_sizes(), strides, self.scalar_type()) : Tensor();
@@ -85,7 +85,7 @@ Sorted topk(const Tensor& self, SymInt k, int64_t dim, bool largest, bool /*sort
   BTEN_CHECK(context, k.sym_ge(0).sym_and(k.sym_le(length)).expect_true(__FILE__, __LINE__),
              "selected index k out of range: it is ", k, ", but dimension ", dim, " has size ",
              length);
-  context.check_has_order(self.scalar_type());
+  context.check_can_be_ranked(self.scalar_type());
   const Tensor values = context.allocate(sizes, self.scalar_type());
   const Tensor positions = context.allocate(sizes, at::kLong);
   sort_into(context, self, dim, largest, values, positions);

@@ -31,6 +31,11 @@ def enable(*, devices: Names = "cpu") -> None:
         raise ImportError(
             f"bten.pyg needs torch_geometric (pip install torch_geometric): {error}"
         ) from error
+    except AttributeError as error:
+        raise ImportError(
+            "bten.pyg needs torch_geometric, and the installed one does not import under this "
+            f"release of torch: {error}"
+        ) from error
     if ".".join(version.split(".")[:2]) not in _KNOWN_RELEASES:
         warnings.warn(
             f"bten.pyg knows torch_geometric {', '.join(_KNOWN_RELEASES)} but not {version}, "
