@@ -126,7 +126,7 @@ def _outputs_for(call):
     """One that is yet to be resized, and a transposed one."""
     try:
         result = call()
-    except (IndexError, RuntimeError):
+    except (IndexError, RuntimeError, TypeError):
         result = next(iter(call.tensors), torch.empty(0)).new_empty(0)
 
     def transposed(like):
