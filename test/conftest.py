@@ -8,7 +8,7 @@ from harness import hidden_errors  # noqa: E402
 from harness.call_paths import aten_beside_drop_in  # noqa: E402, F401
 from harness.child import ROOT  # noqa: E402
 from harness.devices import CPU, DEVICES, deterministic  # noqa: E402
-from harness.optional import PYG_CAN_BE_IMPORTED  # noqa: E402
+from harness.releases import PYG_CAN_BE_IMPORTED  # noqa: E402
 from harness.selection import Selection  # noqa: E402
 from harness.tally import Totals, tally  # noqa: E402, F401
 from harness.warned import warned  # noqa: E402, F401

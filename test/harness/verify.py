@@ -102,6 +102,8 @@ def _aten_traits(case, variant):
         variant = variant._replace(layout=variant.layout.replace("conj", "contiguous"))
     elif case.label == "past the range" and not dtype.is_floating_point:
         dtype = torch.int64
+    elif case.op == "repeat_interleave.Tensor" and dtype.itemsize < 4:
+        dtype = torch.int64  # torch 2.11 takes no narrower counts
     elif dtype in _ATEN_LACKS:
         dtype = oracle.wider(dtype)
     elif dtype == torch.bool and Call(case.op, ()).name in ATEN_LACKS_BOOL:

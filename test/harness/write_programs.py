@@ -114,9 +114,11 @@ def program(seed, returns_views=True):
 
 def function_of(lines, call):
     head = "def run(x, other, y, order, pair, mask):"
-    namespace = {"torch": torch, "call": call, "__name__": __name__}
-    exec("\n    ".join([head, "kept = []", *lines, "return kept"]), namespace)
-    return namespace["run"]
+    body = "\n        ".join([head, "kept = []", *lines, "return kept"])
+    # `call` is no global, since torch 2.11 would look for that in this module.
+    namespace = {"torch": torch, "__name__": __name__}
+    exec(f"def bind(call):\n    {body}\n    return run", namespace)
+    return namespace["bind"](call)
 
 
 def operands(seed, aliased=False):

@@ -16,8 +16,8 @@ from torch.utils.checkpoint import checkpoint
 
 from bten._inductor.message_passing import fuse_message_passing
 from harness.compiling import compile_afresh  # noqa: F401
-from harness.optional import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
 from harness.profiling import bten_operators_called, largest_allocation
+from harness.releases import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
 
 NODES, EDGES, WIDTH = 7, 53, 6
 FUSED = {"gather_reduce", "gather_dot"}

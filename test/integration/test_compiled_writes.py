@@ -5,6 +5,7 @@ import torch
 
 from harness.compiling import compile_afresh, entry_points  # noqa: F401
 from harness.one_library import loops_in_one_library
+from harness.releases import IS_OLD_TORCH
 from harness.write_programs import function_of, operands, program
 
 _IN_ONE_GRAPH = 12
@@ -63,6 +64,10 @@ def _runs_eagerly(function, seed, mode):
 def _wrong(programs, entry_point, mode):
     """Those of `programs`, a mapping from seeds to lines, that compile to another result."""
     backend, call = entry_point
+    if IS_OLD_TORCH and backend == "bten":  # which cannot compile its own index_fill of a view
+        programs = {
+            seed: lines for seed, lines in programs.items() if "index_fill" not in str(lines)
+        }
     functions = {seed: function_of(lines, call) for seed, lines in programs.items()}
     seeds = [seed for seed, function in functions.items() if _runs_eagerly(function, seed, mode)]
     assert seeds

@@ -55,7 +55,7 @@ def _with_atens_operators(table, ids):
         if isinstance(table, DTensor)
         else table[ids]
     )
-    return torch.cat([rows.exp().clamp(max=2), rows.cumsum(1)], 1).amax(0) + rows.mean()
+    return torch.cat([rows.exp().clamp(max=2), rows * rows], 1).amax(0) + rows.mean()
 
 
 def _check_drop_in(mesh):

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map_only
 
 import bten
 from bten._check.call import Call
+from bten._check.oracle import UNIQUES
 from bten._dtypes import INEXACT
 from harness.every_call import (
     DIRECT,
@@ -18,6 +19,7 @@ from harness.every_call import (
     typical_calls,
     with_tensors,
 )
+from harness.releases import IS_OLD_TORCH
 
 every_call = pytest.mark.parametrize(("call", "side"), on_both_sides(typical_calls()))
 
@@ -94,6 +96,10 @@ def test_a_subclass_found_only_in_a_list_of_indices(convert):
 @pytest.mark.deselect_if(
     lambda call, side: side is DROP_IN and call.name == "embedding_bag" and bool(call.result),
     reason="aten's own fake kernel gives these the dtype of the offsets, unlike its real one",
+)
+@pytest.mark.deselect_if(
+    lambda call, side: IS_OLD_TORCH and side is DROP_IN and call.name in (*UNIQUES, "bincount"),
+    reason="this torch's own fake kernels give these the wrong dtype",
 )
 def test_fake_tensors(call, side):
     want = _outcome(call, DIRECT, lambda t: t, side)

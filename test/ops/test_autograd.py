@@ -13,6 +13,7 @@ from harness import overloads
 from harness.case import Variant, naming
 from harness.comparison.derivatives import as_promised, derivatives, direction, leaves, with_inputs
 from harness.operands import Operands
+from harness.releases import IS_OLD_TORCH
 from harness.verify import in_place_form, out_form
 
 _CONSTANT = (
@@ -45,6 +46,10 @@ _DIFFERENTIABLE = [case for case in SMALL if not _is_constant(case) and _has_dou
 
 
 @pytest.mark.parametrize("case", _DIFFERENTIABLE, ids=str)
+@pytest.mark.deselect_if(
+    lambda case, device: IS_OLD_TORCH and (case.op, case.label) == ("clamp.Tensor", "0-d input"),
+    reason="this torch's own gradient of clamp cannot broadcast the bounds",
+)
 def test_derivatives_are_atens(case, device):
     """aten runs on the CPU: its CUDA kernels race on duplicates, and refuse some 0-d operands."""
     for call, on_cpu in zip(_calls(case, device.holds_tensors_on), _calls(case), strict=True):

@@ -7,11 +7,13 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.library import opcheck
 
 from bten._check.call import Call
+from bten._check.oracle import UNIQUES
 from bten._declarations import overload_of
 from bten._dtypes import INEXACT
 from cases import TYPICAL
 from harness import overloads
 from harness.case import Variant, naming
+from harness.releases import IS_OLD_TORCH
 from harness.verify import in_place_form, out_form
 
 
@@ -57,7 +59,8 @@ _OPCHECK_CALLS = _opcheck_calls()
 def test_opcheck(op):
     call = _OPCHECK_CALLS[op]
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
-    if not op.startswith("empty"):  # this one compares values
+    # The next one compares values. torch 2.11 cannot split the graph of a unique's gradient.
+    if not op.startswith("empty") and not (IS_OLD_TORCH and op in UNIQUES):
         checks.append("test_aot_dispatch_dynamic")
     outcome = opcheck(overload_of(torch.ops.bten, op), call.args, call.kwargs, test_utils=checks)
     assert set(outcome.values()) == {"SUCCESS"}
@@ -104,7 +107,10 @@ def test_autocast_gives_atens_dtypes_to_fake_cuda_tensors(monkeypatch):
         return torch.empty(tensor.shape, dtype=tensor.dtype, device="cuda")
 
     composites = ("matmul", "reshape", "flatten")  # which want CUDA kernels even for fake tensors
-    calls = [call for call in _autocast_calls("cuda") if call.name not in composites]
+    wrong_in_aten = (*UNIQUES, "bincount") if IS_OLD_TORCH else ()
+    calls = [
+        call for call in _autocast_calls("cuda") if call.name not in composites + wrong_in_aten
+    ]
     with FakeTensorMode(shape_env=ShapeEnv()):
         calls = [call.map(fake) for call in calls]
         # Without a GPU, torch.autocast would turn itself off.

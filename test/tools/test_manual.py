@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import child
-from harness.optional import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
+from harness.releases import PYG_CAN_BE_IMPORTED, WITHOUT_PYG
 
 _PAGES = [child.ROOT / "README.md", *sorted((child.ROOT / "docs").glob("*.md"))]
 

@@ -126,6 +126,13 @@ Tensor clamp_tangent(const AutogradContext& saved) {
   if (BTEN_CLAMP_SHARES_GRADIENT_WITH_TENSOR && has_min != has_max) {
     return tangent_of_extreme(saved, has_min ? "min" : "max", has_min);
   }
+  if (has_min != has_max && saved.has("min") && saved.has("max")) {
+    // In these releases the tangent of `clamp` at its only bound is the bound's.
+    const std::string_view name = has_min ? "min" : "max";
+    const Tensor stays = compared(has_min ? "gt" : "lt", saved.tensor("self"), saved[name]);
+    return sum_of(Share{stays, true}.of(saved.tangent("self")),
+                  Share{stays, false}.of(saved.tangent(name)));
+  }
   const auto part = [&](bool is_given, std::string_view name, Input input) {
     const Tensor change = is_given ? saved.tangent(name) : Tensor();
     return change.defined() ? share_in_clamp(saved, input).of(change) : change;

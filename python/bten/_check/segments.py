@@ -89,7 +89,8 @@ class Lookups:
     def scales(self, per_sample_weights: Tensor | None) -> Tensor | None:
         if per_sample_weights is None:
             return None
-        return per_sample_weights.index_select(0, self.kept.nonzero()[:, 0])
+        # As rows, since torch 2.11 selects single elements of only some dtypes.
+        return per_sample_weights[:, None].index_select(0, self.kept.nonzero()[:, 0])[:, 0]
 
     def winners(self, table: Tensor) -> Tensor:
         """A bag's first row if that is NaN, and else the first with its maximum; or 0."""

@@ -82,6 +82,11 @@ def _orders_a_nan(call, dtype):
     return orders and any(x.isnan().any() for x in call.tensors if x.dtype in INEXACT)
 
 
+def _has_nan_for_a_bound(call, dtype):
+    numbers = (each for each in call.args if isinstance(each, float))
+    return call.name in oracle.CLAMPS and any(each != each for each in numbers)
+
+
 def _picks_among_zeros(call, dtype):
     has_tensor_bounds = call.name in oracle.CLAMPS and call.op.endswith(".Tensor")
     return call.name in ("maximum", "minimum") or has_tensor_bounds
@@ -180,6 +185,7 @@ OTHER_VALUES = (
         lambda call, dtype: call.name in ("abs", "neg") and dtype == call.args[0].dtype,
     ),
     OtherValues(KEEPS_ITS_VALUE, "aten wraps the number", _has_number_out_of_range),
+    OtherValues("A bound of NaN gives NaN", "torch 2.11 may ignore it", _has_nan_for_a_bound),
     OtherValues("NaN sorts last everywhere", "NaN upsets aten's order", _orders_a_nan),
     OtherValues(
         "Ties go to the lowest index",
