@@ -121,17 +121,27 @@ c10::IValue clamp_gradient(const AutogradContext& saved, const Tensor& grad) {
   return share_in_clamp(saved, Of).of(grad);
 }
 
+// In the releases that share nothing, aten's tangent of `clamp` breaks ties unlike its gradient.
+Tensor unshared_clamp_tangent(const AutogradContext& saved, bool has_min, bool has_max) {
+  const auto either = [](const Tensor& mask, const Tensor& yes, const Tensor& no) {
+    return sum_of(Share{mask, true}.of(yes), Share{mask, false}.of(no));
+  };
+  const Tensor& self = saved.tensor("self");
+  const Tensor own = saved.tangent("self");
+  if (!has_max) return either(compared("gt", self, saved["min"]), own, saved.tangent("min"));
+  if (!has_min) return either(compared("lt", self, saved["max"]), own, saved.tangent("max"));
+  const Tensor capped = either(compared("gt", self, saved["max"]), saved.tangent("max"), own);
+  return either(compared("gt", saved.tensor("min"), saved["max"]), saved.tangent("max"),
+                either(compared("lt", self, saved["min"]), saved.tangent("min"), capped));
+}
+
 Tensor clamp_tangent(const AutogradContext& saved) {
   const bool has_min = !bound(saved, "min").isNone(), has_max = !bound(saved, "max").isNone();
   if (BTEN_CLAMP_SHARES_GRADIENT_WITH_TENSOR && has_min != has_max) {
     return tangent_of_extreme(saved, has_min ? "min" : "max", has_min);
   }
-  if (has_min != has_max && saved.has("min") && saved.has("max")) {
-    // In these releases the tangent of `clamp` at its only bound is the bound's.
-    const std::string_view name = has_min ? "min" : "max";
-    const Tensor stays = compared(has_min ? "gt" : "lt", saved.tensor("self"), saved[name]);
-    return sum_of(Share{stays, true}.of(saved.tangent("self")),
-                  Share{stays, false}.of(saved.tangent(name)));
+  if (!BTEN_CLAMP_SHARES_GRADIENT_WITH_TENSOR && saved.has("min") && saved.has("max")) {
+    return unshared_clamp_tangent(saved, has_min, has_max);
   }
   const auto part = [&](bool is_given, std::string_view name, Input input) {
     const Tensor change = is_given ? saved.tangent(name) : Tensor();
