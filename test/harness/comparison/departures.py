@@ -171,6 +171,9 @@ def _in_wider_dtypes(call):
     args, kwargs = call.args, tree_map_only(torch.dtype, wider, call.kwargs)
     if operator in FILLS or (operator == "scatter" and not isinstance(args[-1], Tensor)):
         args = (*args[:-1], _by_way_of(args[0].dtype, args[-1]))
+    elif operator in oracle.CLAMPS and args[0].dtype == torch.uint64:
+        # int64 shows the strides, and the oracle has the values.
+        args = tree_map_only(int, lambda bound: min(bound, 2**63 - 1), args)
     elif operator == "div":
         args = tree_map_only(bool, int, args)
         if kwargs.get("rounding_mode") and (dtype := torch.result_type(*args)) in INTEGERS:
