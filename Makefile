@@ -73,7 +73,7 @@ sanitize: export BTEN_EXTRA_FLAGS := -O1 -fno-wrapv -fsanitize=address,undefined
 sanitize: $(ENVIRONMENT)
 	$(call build_apart,$(BTEN_BUILD),$(PYTHON))
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TORCH_CPP_LOG_LEVEL=ERROR PYTHONPATH= $(PYTEST) \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH= $(PYTEST) \
 	  --capture=sys -o pythonpath="$(BTEN_BUILD)/lib bench" $(or $(ARGS),$(KERNEL_TESTS))
 
 test-install:
