@@ -86,7 +86,7 @@ namespace {
 
 // The real parts of doubles, without the low bits that could round up to a tie in float32.
 Tensor cut_short(OpContext& context, const Tensor& doubles) {
-  const Tensor parts = cast_clone(context, doubles, at::kDouble);
+  Tensor parts = cast_clone(context, doubles, at::kDouble);
   const int64_t kept = -(int64_t{1} << 40);
   Element mask{};
   std::memcpy(mask.bytes, &kept, sizeof(kept));
